@@ -1,0 +1,1 @@
+"""Metrics, statistics, clinical measurements, figures and pages."""

@@ -1,0 +1,1 @@
+"""3D reconstruction from 2D views (Biffi et al., 2019)."""

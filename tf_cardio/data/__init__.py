@@ -1,0 +1,1 @@
+"""Datasets, splits, augmentation and phantoms: arrays out, no model knowledge."""

@@ -1,0 +1,1 @@
+"""Deep nested level sets (Duan et al., 2018)."""

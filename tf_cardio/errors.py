@@ -1,0 +1,5 @@
+"""The error that users are meant to read."""
+
+
+class CardioError(Exception):
+    """A fault in the input or the settings. The message is one line: the cause, then the remedy."""

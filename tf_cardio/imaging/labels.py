@@ -1,0 +1,10 @@
+"""The label values used everywhere inside the package."""
+
+BACKGROUND = 0
+LV_CAVITY = 1
+MYOCARDIUM = 2
+RV_CAVITY = 3
+# Only phantoms and users' own training labels have it.
+RV_WALL = 4
+
+MYOCARDIUM_G_PER_ML = 1.05
