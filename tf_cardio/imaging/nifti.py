@@ -1,29 +1,197 @@
 """NIfTI in and out."""
 
+import contextlib
+import logging
+import math
+import os
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import SpatialImage
 
 from tf_cardio import files
 from tf_cardio.errors import CardioError
 from tf_cardio.imaging.volume import Volume
 
+Source = str | os.PathLike | SpatialImage
 
-def read_nifti(path: Path) -> Volume:
-    """Reads a 3D or 4D file in its stored axis order, with an affine in millimetres."""
+# About forty usual cines (256 x 256 x 12 x 30), or 4 GB as float32.
+MAX_VOXELS = 1_000_000_000
+_MAX_AXIS_LENGTH = 32_767  # What a NIfTI-1 header can hold.
+_MAX_GZIP_RATIO = 1032  # Deflate cannot do better.
+_SPACING_RANGE_MM = (0.1, 50.0)
+_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # Metres and microns.
+_PLACEMENT_FIELDS = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+
+
+def read_nifti(source: Source) -> Volume:
+    """Reads a 3D or 4D file or image in its stored axis order, with an affine in millimetres."""
+    volume, _ = read_with_grid(source)
+    smallest, largest = _SPACING_RANGE_MM
+    if volume.spacing_mm.min() < smallest or volume.spacing_mm.max() > largest:
+        raise CardioError(
+            f"{source_name(source)} has voxels of {by(volume.spacing_mm)} mm, outside "
+            f"{smallest:g} to {largest:g} mm; correct the spacing or the units in its header."
+        )
+    return volume
+
+
+def read_with_grid(source: Source) -> tuple[Volume, nib.Nifti1Header]:
+    """Reads a volume of any spacing, and a header with its stored shape and placement alone."""
+    name = source_name(source)
     try:
-        image = nib.Nifti1Image.from_image(nib.load(path))
-        array = np.asanyarray(image.dataobj)
-    except Exception as error:
-        raise CardioError(f"{path} is damaged ({error}); copy or download it again.") from error
-    affine = image.affine.copy()
-    lengths = np.linalg.norm(affine[:3, :3], axis=0)
-    if np.allclose(lengths, 1):
-        affine[:3, :3] *= image.header.get_zooms()[:3]
-    return Volume(array[..., 0] if array.shape[3:] == (1,) else array, affine)
+        with _nibabel_silenced():
+            image = source if isinstance(source, SpatialImage) else _open(Path(source))
+            check_size(image.shape, name)
+            grid = _grid_of(image)
+            affine = _affine_mm(grid, name)
+            array = _read_voxels(image, name)
+    except CardioError:
+        raise
+    except MemoryError as error:
+        raise CardioError(f"{name} does not fit in memory; crop it or free some.") from error
+    except Exception as error:  # nibabel, gzip and NumPy have no error type in common.
+        raise CardioError(f"{name} is truncated or damaged; copy or export it again.") from error
+    frames = [length for length in array.shape[3:] if length > 1]
+    return Volume(array.reshape(*(*array.shape, 1)[:3], *frames), affine), grid
 
 
 def write_nifti(path: Path, volume: Volume) -> None:
+    save_nifti(path, to_image(volume))
+
+
+def save_nifti(path: Path, image: nib.Nifti1Image) -> None:
+    """Writes the whole file or none of it. nibabel compresses at gzip's fastest level."""
     with files.replacing(path) as temporary:
-        nib.save(nib.Nifti1Image(volume.array, volume.affine), temporary)
+        nib.save(image, temporary)
+
+
+def to_image(volume: Volume) -> nib.Nifti1Image:
+    image = nib.Nifti1Image(volume.array, volume.affine)
+    image.header.set_xyzt_units("mm")
+    return image
+
+
+def check_size(shape: tuple[int, ...], name: str) -> None:
+    """Refuses a shape that no scan has, before any memory is set aside for it."""
+    lengths = [int(length) for length in shape]
+    claim = " x ".join(map(str, lengths))
+    if len(lengths) < 2 or min(lengths) < 1 or sum(length > 1 for length in lengths[3:]) > 1:
+        raise CardioError(
+            f"{name} has shape {claim}; save it as (x, y, slices) or (x, y, slices, frames)."
+        )
+    if math.prod(lengths) > MAX_VOXELS or max(lengths) > _MAX_AXIS_LENGTH:
+        raise CardioError(
+            f"{name} claims {claim} voxels, over the limit of {MAX_VOXELS:,} in all and "
+            f"{_MAX_AXIS_LENGTH:,} along an axis; crop it, or export it again if that is wrong."
+        )
+
+
+def source_name(source: Source) -> str:
+    """What to call the source in a message."""
+    if isinstance(source, SpatialImage):
+        return source.get_filename() or "The image"
+    return os.fspath(source)
+
+
+def by(lengths: np.ndarray) -> str:
+    """Lengths as '1.25 x 1.25 x 10'."""
+    return " x ".join(f"{length:.4g}" for length in lengths)
+
+
+@contextlib.contextmanager
+def _nibabel_silenced() -> Iterator[None]:
+    """nibabel logs each header field that it mends; the checks here judge the outcome."""
+    logger, nothing = logging.getLogger("nibabel.global"), logging.Filter("nothing")
+    logger.addFilter(nothing)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(nothing)
+
+
+def _open(path: Path) -> SpatialImage:
+    if not path.is_file():
+        raise CardioError(f"{path} is not a file; check the path.")
+    if not os.access(path, os.R_OK):
+        raise CardioError(f"{path} may not be read; check its permissions.")
+    if path.stat().st_size == 0:
+        raise CardioError(f"{path} is empty; copy or export it again.")
+    with contextlib.suppress(ImageFileError):
+        if isinstance(image := nib.load(path), nib.Nifti1Pair):
+            return image
+    raise CardioError(
+        f"{path} is not NIfTI, or its header is truncated; give a whole .nii or .nii.gz file, "
+        "or for DICOM the folder."
+    )
+
+
+def _read_voxels(image: SpatialImage, name: str) -> np.ndarray:
+    proxy = image.dataobj
+    if isinstance(proxy, ArrayProxy) and isinstance(proxy.file_like, str):
+        path = Path(proxy.file_like)
+        ratio = {".nii": 1, ".gz": _MAX_GZIP_RATIO}.get(path.suffix.lower(), math.inf)
+        if math.prod(proxy.shape) * proxy.dtype.itemsize > ratio * path.stat().st_size:
+            raise EOFError("The file is too short for the voxels that its header claims.")
+        with ImageOpener(proxy.file_like) as stream:
+            spec = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+            array = np.asarray(ArrayProxy(stream, spec, mmap=False))
+            stream.read(1)  # gzip verifies its checksum only on reading past the end.
+    else:
+        array = np.asarray(proxy)
+    if array.dtype.names:
+        raise CardioError(f"{name} holds colour voxels; export it in grey values.")
+    if array.dtype.kind == "c":
+        return np.abs(array)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _grid_of(image: SpatialImage) -> nib.Nifti1Header:
+    """Copies numbers into a fresh header, as text fields and extensions can name the patient."""
+    grid = nib.Nifti1Header()
+    grid.set_data_shape(image.shape)
+    if isinstance(image, nib.Nifti1Pair):
+        for field in _PLACEMENT_FIELDS:
+            grid[field] = image.header[field]
+        grid["pixdim"][0] = -1 if grid["pixdim"][0] < 0 else 1
+    if image.affine is not None and not np.allclose(
+        image.affine, grid.get_best_affine(), atol=1e-4, equal_nan=True
+    ):
+        # An image in memory may carry an affine that its header has not been told of.
+        grid.set_sform(image.affine, "aligned")
+        grid["pixdim"][1:4] = nib.affines.voxel_sizes(image.affine)
+    return grid
+
+
+def _affine_mm(grid: nib.Nifti1Header, name: str) -> np.ndarray:
+    """Reconciles the affine with pixdim. Where they differ, a spacing of 1 is a placeholder."""
+    affine = grid.get_best_affine()
+    lengths = nib.affines.voxel_sizes(affine)
+    if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3] / lengths)) > 0.9:
+        raise CardioError(
+            f"{name} has an affine whose axes are missing or far from perpendicular; "
+            "export it again, or resample it to a rectangular grid."
+        )
+    pixdim = np.abs(grid["pixdim"][1:4]).astype(float)
+    pixdim[~np.isfinite(pixdim) | (pixdim == 0)] = 1
+    differs = ~np.isclose(lengths, pixdim, rtol=0.02, atol=0)
+    only_reordered = np.allclose(np.sort(lengths), np.sort(pixdim), rtol=0.02, atol=0)
+    if not only_reordered and not np.allclose(pixdim[differs], 1):
+        if not np.allclose(lengths[differs], 1, atol=1e-3):
+            raise CardioError(
+                f"{name} has an ambiguous voxel size: its affine says {by(lengths)} and its "
+                f"pixdim {by(pixdim)}; set both to the true spacing."
+            )
+        affine[:3, :3] *= pixdim / lengths
+    affine[:3] *= _MM_PER_UNIT_CODE.get(int(grid["xyzt_units"]) % 8, 1.0)
+    return affine
