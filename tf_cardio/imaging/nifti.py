@@ -49,7 +49,7 @@ def read_with_grid(source: Source) -> tuple[Volume, nib.Nifti1Header]:
     """Reads a volume of any spacing, and a header with its stored shape and placement alone."""
     name = source_name(source)
     try:
-        with _nibabel_silenced():
+        with silenced("nibabel.global"):
             image = source if isinstance(source, SpatialImage) else _open(Path(source))
             check_size(image.shape, name)
             grid = _grid_of(image)
@@ -109,15 +109,16 @@ def by(lengths: np.ndarray) -> str:
 
 
 @contextlib.contextmanager
-def _nibabel_silenced() -> Iterator[None]:
-    """nibabel logs each header field that it mends; the checks here judge the outcome."""
-    logger, nothing = logging.getLogger("nibabel.global"), logging.Filter("nothing")
-    logger.addFilter(nothing)
+def silenced(logger_name: str) -> Iterator[None]:
+    """Mutes a library's remarks on flawed headers, which are many and can quote identifiers."""
+    logger = logging.getLogger(logger_name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.removeFilter(nothing)
+        logger.setLevel(level)
 
 
 def _open(path: Path) -> SpatialImage:

@@ -75,15 +75,40 @@ def read_scan(source: nifti.Source) -> Scan:
     """Reads a NIfTI file, a nibabel image or a folder of DICOM files."""
     name = nifti.source_name(source)
     try:
-        if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
+        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
             return _read_dicom(Path(source))
         return _read_nifti(source, name)
     except MemoryError as error:
         raise CardioError(f"{name} does not fit in memory; crop it or free some.") from error
+    except OSError as error:
+        raise CardioError(f"{name} cannot be read ({error.strerror}); check the path.") from error
 
 
 def _read_dicom(folder: Path) -> Scan:
-    raise CardioError(f"{folder} is a folder; give a NIfTI file.")
+    from tf_cardio.imaging import dicom  # NIfTI input has no use for it.
+
+    cine = dicom.read_cine(folder)
+    stack, to_input_axes = _canonical(cine.volume, slice_axis=2, name=str(folder))
+    _check_spacing(stack, str(folder))
+    _, _, slices, frames = cine.volume.array.shape
+    stored = cine.volume.array if frames > 1 else cine.volume.array[..., 0]
+    grid = nifti.to_image(cine.volume.with_array(stored)).header
+    grid.set_qform(cine.volume.affine, "scanner")
+    grid.set_sform(cine.volume.affine, "scanner")
+    grid.set_xyzt_units("mm", "sec")
+    grid["pixdim"][4] = (cine.frame_interval_ms or 0) / 1000
+    is_reversed = to_input_axes[2, 1] < 0
+    missing = [slices - 1 - index if is_reversed else index for index in cine.missing_slices]
+    series = ", ".join(map(str, cine.series_numbers))
+    return Scan(
+        stack=stack,
+        frame_interval_ms=cine.frame_interval_ms,
+        description="; ".join([f"DICOM series {series}: {_slices_by_frames(stack)}", *cine.notes]),
+        is_assembled=True,
+        missing_slices=tuple(sorted(missing)),
+        _grid=grid,
+        _to_input_axes=to_input_axes,
+    )
 
 
 def _read_nifti(source: nifti.Source, name: str) -> Scan:
@@ -97,7 +122,7 @@ def _read_nifti(source: nifti.Source, name: str) -> Scan:
     return Scan(
         stack=stack,
         frame_interval_ms=frame_interval_ms if stack.array.shape[3] > 1 else None,
-        description=f"NIfTI, {_slices_by_frames(stack)}",
+        description=f"NIfTI: {_slices_by_frames(stack)}",
         is_assembled=False,
         missing_slices=(),
         _grid=grid,
