@@ -27,8 +27,8 @@ class Population:
 
     lv_volume_ml: Range = (90, 185)
     lv_ejection_fraction: Range = (0.54, 0.70)
-    lv_elongation: Range = (1.55, 1.9)
-    wall_mm: Range = (6.2, 8.4)
+    lv_elongation: Range = (1.4, 1.8)
+    wall_mm: Range = (5.9, 8.3)
     septal_thickening: Range = (0.05, 0.25)
     apical_wall_ratio: Range = (0.55, 0.85)
     septal_flattening: Range = (0.0, 0.08)
@@ -43,7 +43,7 @@ POPULATIONS = {
     "dilated": Population(
         lv_volume_ml=(200, 360),
         lv_ejection_fraction=(0.12, 0.38),
-        lv_elongation=(1.25, 1.55),
+        lv_elongation=(1.2, 1.5),
         wall_mm=(6.5, 8.8),
         septal_thickening=(0.0, 0.2),
         septal_flattening=(0.0, 0.04),
@@ -54,8 +54,8 @@ POPULATIONS = {
     "hypertrophic": Population(
         lv_volume_ml=(80, 165),
         lv_ejection_fraction=(0.60, 0.79),
-        lv_elongation=(1.6, 2.0),
-        wall_mm=(9.5, 13.5),
+        lv_elongation=(1.5, 1.9),
+        wall_mm=(9.0, 13.0),
         septal_thickening=(0.35, 1.0),
         apical_wall_ratio=(0.55, 1.0),
         rv_to_lv_volume=(0.8, 1.1),
@@ -64,7 +64,7 @@ POPULATIONS = {
     "pulmonary_hypertension": Population(
         lv_volume_ml=(70, 135),
         lv_ejection_fraction=(0.50, 0.68),
-        lv_elongation=(1.6, 2.0),
+        lv_elongation=(1.5, 1.9),
         wall_mm=(6.4, 8.6),
         septal_flattening=(0.3, 0.55),
         rv_to_lv_volume=(1.6, 2.5),
@@ -203,8 +203,8 @@ def generate_heart(seed: int, group: str) -> Heart:
         septal_flattening=following(population.septal_flattening, rv_load),
         apex_exponent=uniform(1.9, 2.7),
         apex_offset_mm=(uniform(-4, 4), uniform(-4, 4)),
-        base_slope=(uniform(-0.2, 0.02), uniform(-0.12, 0.12)),
-        base_narrowing=uniform(0.1, 0.22),
+        base_slope=(uniform(-0.22, -0.02), uniform(-0.12, 0.12)),
+        base_narrowing=uniform(0.14, 0.28),
         lv_outline=harmonics(0.0, 0.04, 0.02, 0.01),
         basal_wall=harmonics(0.08, 0.08, 0.05, 0.03),
         apical_wall=harmonics(0.1, 0.08, 0.05, 0.03),
@@ -213,8 +213,8 @@ def generate_heart(seed: int, group: str) -> Heart:
         rv_wall_mm=following(population.rv_wall_mm, rv_load),
         rv_to_lv_length=uniform(*population.rv_to_lv_length),
         rv_outline=harmonics(0.04, 0.04, 0.03, 0.02, 0.012),
-        rv_span=uniform(1.02, 1.22),
-        acute_margin=uniform(0.1, 0.32),
-        outflow_mm=uniform(2, 11),
+        rv_span=uniform(1.0, 1.2),
+        acute_margin=uniform(0.12, 0.36),
+        outflow_mm=uniform(1, 9),
         systole_fraction=uniform(0.33, 0.43),
     )

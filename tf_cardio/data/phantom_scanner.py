@@ -7,11 +7,11 @@ from scipy.spatial.transform import Rotation
 from tf_cardio.data.phantom_heart import Heart, Stream
 from tf_cardio.data.phantom_motion import envelope, shape_at
 from tf_cardio.data.phantom_shape import Points, surfaces
-from tf_cardio.data.phantom_thorax import paint_thorax, smooth_noise
+from tf_cardio.data.phantom_thorax import Thorax, smooth_noise
 from tf_cardio.data.phantom_tissue import HeartTissue, Signal
 
 # Planes averaged through each slice, as shares of its thickness. Labels come from the middle one.
-_PLANES = np.array([-1 / 3, 0, 1 / 3], np.float32)
+_PLANES = (-1 / 3, 0.0, 1 / 3)
 # Room around the ventricles for their fat and the atria.
 _MARGIN_MM = 18.0
 
@@ -19,7 +19,7 @@ _MARGIN_MM = 18.0
 class Scanner:
     """One examination: its grid, breath-holds and coils are the same in every frame.
 
-    Arrays are (slices, x, y) inside, where NumPy's inner loops are long, and (x, y, slices) outside.
+    Its own arrays are (slices, x, y), which keeps NumPy's inner loops long.
 
     Attributes:
         affine: (4, 4), from voxel indices to RAS+ mm. Slices run from base to apex.
@@ -40,18 +40,14 @@ class Scanner:
         points = Points(i + shift_i, j + shift_j, k).transformed(to_heart)
 
         self._tissue = HeartTissue(heart)
-        self._thorax, clearance, unevenness = paint_thorax(
-            heart, self._tissue, points, self._pixel_mm
-        )
+        self._thorax = Thorax(heart, self._tissue, points, self._pixel_mm)
         self._box = box = self._heart_box(to_heart)
-        self._clearance, self._unevenness = clearance[box], unevenness[box]
-        through = _PLANES[:, None, None, None] * min(spacing_mm, uniform(6, 9)) / spacing_mm
-        self._planes = Points(
-            *(
-                axis[box] + through * float(step)
-                for axis, step in zip(points, to_heart[:3, 2], strict=True)
-            )
-        )
+        thickness = min(spacing_mm, uniform(6, 9)) / spacing_mm
+        i, j = i[:, box[1]], j[:, :, box[2]]
+        self._planes = [
+            Points(i + shift_i, j + shift_j, k + offset * thickness).transformed(to_heart)
+            for offset in _PLANES
+        ]
 
         self._fat_phase = uniform(0.55, 1.0) * np.pi
         self._blur = uniform(0.4, 0.8, 2)
@@ -61,22 +57,25 @@ class Scanner:
 
     def acquire(self, contraction: float) -> tuple[np.ndarray, np.ndarray]:
         """The float32 image and its uint8 labels, each (x, y, slices)."""
-        shape, box = shape_at(self._heart, contraction), self._box
-        water, fat = self._thorax.water.copy(), self._thorax.fat.copy()
+        shape, box, thorax = shape_at(self._heart, contraction), self._box, self._thorax
+        water, fat = thorax.signal.water.copy(), thorax.signal.fat.copy()
         labels = np.zeros(water.shape, np.uint8)
-        water[box] = fat[box] = 0
-        for index, offset in enumerate(_PLANES):
-            points = Points(*(axis[index] for axis in self._planes))
+        planes = []
+        for offset, points in zip(_PLANES, self._planes, strict=True):
             at = surfaces(shape, points)
-            plane = Signal(
-                self._thorax.water[box].copy(), self._thorax.fat[box].copy(), self._pixel_mm
+            plane = Signal(water[box].copy(), fat[box].copy(), self._pixel_mm)
+            self._tissue.paint(
+                plane, shape, points, at, thorax.clearance_mm[box], thorax.unevenness[box]
             )
-            self._tissue.paint(plane, shape, points, at, self._clearance, self._unevenness)
-            water[box] += plane.water / len(_PLANES)
-            fat[box] += plane.fat / len(_PLANES)
+            planes.append(plane)
             if offset == 0:
                 labels[box] = at.labels()
+        water[box] = np.mean([plane.water for plane in planes], axis=0)
+        fat[box] = np.mean([plane.fat for plane in planes], axis=0)
+        image = self._magnitude(water, fat, contraction)
+        return np.moveaxis(image, 0, 2), np.moveaxis(labels, 0, 2)
 
+    def _magnitude(self, water: np.ndarray, fat: np.ndarray, contraction: float) -> np.ndarray:
         real = water + float(np.cos(self._fat_phase)) * fat
         imaginary = float(np.sin(self._fat_phase)) * fat
         random = self._heart.random(Stream.NOISE, round(contraction * 1e9))
@@ -86,7 +85,7 @@ class Scanner:
             blurred = ndimage.gaussian_filter(channel, (0, *self._blur), truncate=2.5)
             noise = self._noise * random.standard_normal(channel.shape, np.float32)
             power += np.square(blurred * self._sensitivity + noise)
-        return np.moveaxis(self._gain * np.sqrt(power), 0, 2), np.moveaxis(labels, 0, 2)
+        return self._gain * np.sqrt(power)
 
     def _heart_box(self, to_heart: np.ndarray) -> tuple[slice, slice, slice]:
         i, j, _ = Points(*envelope(self._heart).T).transformed(np.linalg.inv(to_heart))
@@ -107,7 +106,7 @@ def _plan_stack(
     axes = -Rotation.from_euler("ZYX", angles, degrees=True).as_matrix()
     ventricles = envelope(heart) @ axes
     low, high = ventricles.min(axis=0), ventricles.max(axis=0)
-    first_mm = low[2] - random.uniform(0.1, 0.8) * spacing_mm
+    first_mm = low[2] - 2 - random.uniform(0, 0.8) * spacing_mm
     slices = int(np.ceil((high[2] - first_mm) / spacing_mm)) + 1
     size = 2 * np.round(random.uniform(230, 290, 2) / pixel_mm / 2)
     centre_mm = (low + high)[:2] / 2 + random.uniform(-16, 16, 2)

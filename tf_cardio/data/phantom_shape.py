@@ -73,7 +73,7 @@ class Shape:
 
     @property
     def rv_wall_mm(self) -> float:
-        """The wall thickens as its area shrinks, about as the 2/3 power of the volume."""
+        """The wall thickens as its area shrinks with the cavity."""
         remaining = 1 - self.heart.rv_ejection_fraction * self.contraction
         return self.heart.rv_wall_mm * remaining**-0.5
 
@@ -181,13 +181,13 @@ def rv_hull(shape: Shape, points: Points) -> np.ndarray:
     length_mm = shape.base_z - apex_z
     depth = np.clip((shape.base_z - points.z) / length_mm, -0.3, 1.1)
     # The outflow lies anteriorly at the base, and the apex rests on the diaphragm.
-    axis_x = shape.rv_axis_x * (1 + 0.12 * depth * heart.rv_to_lv_length)
-    axis_y = outer_mm * (0.1 - 0.4 * depth)
+    axis_x = shape.rv_axis_x * (1 + depth * (1.6 * heart.rv_to_lv_length - 1.65))
+    axis_y = outer_mm * (0.1 - 0.36 * depth)
     radius, angle = _polar(points.x - axis_x, points.y - axis_y)
 
     cosine, sine = np.cos(_ANGLES), np.sin(_ANGLES)
-    across_mm = np.where(cosine > 0, shape.rv_reach_mm, np.float32(0.62 * outer_mm))
-    along_mm = heart.rv_span * outer_mm * (shape.rv_reach_mm / (1.15 * outer_mm)) ** 0.3
+    across_mm = np.where(cosine > 0, shape.rv_reach_mm, np.float32(0.74 * outer_mm))
+    along_mm = heart.rv_span * outer_mm * (shape.rv_reach_mm / (1.15 * outer_mm)) ** 0.22
     outline = _series(heart.rv_outline) / np.hypot(cosine / across_mm, sine / along_mm)
     outline *= 1 + heart.acute_margin * _bump(-0.85, 0.36) + 0.08 * _bump(1.15, 0.4)
     equator_z = shape.base_z - 0.2 * length_mm

@@ -40,9 +40,9 @@ class HeartTissue:
         self.muscle = uniform(0.17, 0.33)
         self.fat = uniform(0.7, 1.25)
         self._rv_blood = uniform(0.7, 1.0)
-        self._fat_mm = uniform(0.5, 5.0)
-        self._flow_contrast = uniform(0.02, 0.07)
-        self._lv_trabeculae = uniform(0.15, 0.33)
+        self._fat_mm = uniform(0.5, 4.5)
+        self._flow_contrast = uniform(0.03, 0.08)
+        self._lv_trabeculae = uniform(0.2, 0.42)
         self._rv_trabeculae_mm = uniform(4, 8) + 1.2 * (heart.rv_wall_mm - 3)
         # Angle, distance from the axis over the cavity's radius, and own radius in mm.
         self._papillary_heads = [
@@ -74,16 +74,16 @@ class HeartTissue:
         """
         lv = np.maximum(at.epicardium, at.lv_base)
         rv = np.maximum(at.rv_epicardium, at.rv_base)
-        left_inlets, right_inlets = _atria_and_arteries(shape, points, at)
+        left_inlets, right_inlets = _atria_and_arteries(shape, points, at, unevenness)
         inlets = np.minimum(left_inlets, right_inlets)
         outside = np.minimum(np.minimum(lv, rv), inlets - 2)
 
         # Fat gathers in the grooves between the chambers and against the chest and diaphragm.
         groove = np.exp(-np.square(np.maximum(lv, rv) / 9)) + np.exp(-np.square(at.lv_base / 12))
-        pad = 9 * np.exp(-np.square(clearance_mm / 9))
+        pad = 1.5 * self._fat_mm * np.exp(-np.square(clearance_mm / 9))
         fat_mm = self._fat_mm * (0.6 + 0.6 * unevenness + groove) + 2.5 * groove + pad - 1
         sac = np.maximum(outside - np.minimum(fat_mm, 14), 1 - clearance_mm)
-        signal.paint(sac, fat=self.fat * (0.85 + 0.08 * unevenness))
+        signal.paint(sac, fat=self.fat * (0.78 - 0.12 * unevenness))
         signal.paint(outside, water=self.muscle * (1 + 0.07 * unevenness))
 
         lv_cavity = np.maximum(at.endocardium, at.lv_base - 1)
@@ -104,7 +104,7 @@ class HeartTissue:
         """Signed distance to the papillary muscles and trabeculae."""
         depth = (shape.base_z - points.z) / (shape.base_z - shape.endocardial_apex_z)
         x, y = points.x / shape.lv_radius_mm, points.y / shape.lv_radius_mm
-        grain = self._sample(8 * x, 8 * y, 7 * depth)
+        grain = self._sample(11 * x, 11 * y, 7 * depth)
         # The septum and the base are smooth.
         layer_mm = self._lv_trabeculae * shape.heart.lv_radius_mm * np.clip(1.7 * depth - 0.2, 0, 1)
         layer_mm *= np.clip(0.65 - 0.7 * x, 0.1, 1)
@@ -123,16 +123,16 @@ class HeartTissue:
         """Signed distance to the trabeculae, which fill more and more of the RV to its apex."""
         depth = (shape.base_z - points.z) / (shape.base_z - shape.endocardial_apex_z)
         x = (points.x - shape.rv_axis_x) / shape.rv_reach_mm
-        grain = self._sample(7 * x + 16, 10 * points.y / shape.outer_radius_mm, 8 * depth + 16)
+        grain = self._sample(10 * x, 15 * points.y / shape.outer_radius_mm, 8 * depth + 10)
         layer_mm = self._rv_trabeculae_mm * np.clip(0.3 + 1.6 * depth, 0.05, 2)
-        return 1.3 * (
-            0.1 + 0.9 * np.square(hull / layer_mm).clip(0, 2.2) + 0.5 - 0.5 * depth - grain
-        )
+        # A higher threshold leaves sparser strands, as in the middle of the cavity.
+        threshold = 0.6 - 0.5 * depth + 0.9 * np.square(hull / layer_mm).clip(0, 2.2)
+        return 1.3 * (threshold - grain)
 
     def _flow(self, shape: Shape, points: Points) -> np.ndarray:
         """Swirls of brightness in moving blood, which drift through the cycle."""
         drift = 3 * shape.contraction
-        swirl = self._sample(points.x / 7 + drift, points.y / 7, points.z / 9 + drift)
+        swirl = self._sample(points.x / 4 + drift, points.y / 4, points.z / 9 + drift)
         return 1 + self._flow_contrast * swirl
 
     def _sample(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ class HeartTissue:
 
 
 def _atria_and_arteries(
-    shape: Shape, points: Points, at: Surfaces
+    shape: Shape, points: Points, at: Surfaces, unevenness: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Signed distances to the unlabelled blood above the valves: the left side's, the right's."""
     size, base_z = shape.heart.lv_radius_mm, shape.base_z
@@ -153,7 +153,7 @@ def _atria_and_arteries(
 
     def blob(centre: tuple[float, float, float], radius_mm: float, stretch: float) -> np.ndarray:
         x, y, z = points.x - centre[0], points.y - centre[1], (points.z - centre[2]) / stretch
-        return np.sqrt(x**2 + y**2 + z**2) - radius_mm
+        return np.sqrt(x**2 + y**2 + z**2) - radius_mm * (1 + 0.07 * unevenness)
 
     left_atrium = blob((-0.1 * size, -0.2 * size, base_z + 0.6 * atrium_mm), atrium_mm, 1.0)
     aorta = blob((0.65 * size, 0.45 * size, base_z + 17), 14, 2.0)
@@ -162,6 +162,8 @@ def _atria_and_arteries(
     pulmonary_artery = blob((shape.rv_axis_x + 3, outer + 2, base_z + 16), 0.58 * right_mm, 2.2)
     left = np.maximum(np.minimum(left_atrium, aorta), -at.lv_base)
     right = np.maximum(np.minimum(right_atrium, pulmonary_artery), -at.rv_base)
-    # Walls keep the two circulations apart.
+    # Neither side may enter the other's ventricle, and a wall keeps the two apart.
     lv = np.maximum(at.epicardium, at.lv_base)
+    rv = np.maximum(np.maximum(at.rv_epicardium, at.rv_base), -at.epicardium)
+    left = np.maximum(left, -rv)
     return left, np.maximum(right, np.maximum(2.5 - left, -lv))
