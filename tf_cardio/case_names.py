@@ -1,0 +1,82 @@
+"""Names for cases that are safe as folder names and never shared."""
+
+import collections
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+_NIFTI_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz|\.bz2)?$", re.IGNORECASE)
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_COHORT_FILES = ("measurements.csv", "function.csv", "report.html")
+# File systems allow 255, and temporary files add a prefix.
+_MAX_NAME_BYTES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """`path` is as the user gave it; `source` is absolute, and identifies the case between runs."""
+
+    name: str
+    path: Path
+    source: Path
+
+
+def assign(
+    paths: Sequence[Path], output_dir: Path, earlier: Mapping[str, str]
+) -> tuple[list[Case], dict[str, str]]:
+    """Names each distinct path by its stem, with as many parent folders as tell it apart.
+
+    Args:
+        earlier: from source to name, for the cases that earlier runs put in `output_dir`.
+
+    Returns:
+        The cases in order of name, and `earlier` brought up to date.
+    """
+    given = {_identify(path): path for path in paths}
+    # A mistyped path left nothing behind, and must not keep the right one from its name.
+    names = {
+        source: name
+        for source, name in earlier.items()
+        if Path(source) in given or (output_dir / name).exists() or os.path.lexists(source)
+    }
+    # Compared without case, as some file systems do.
+    taken = {name.casefold() for name in (*names.values(), *_COHORT_FILES)}
+    new = sorted(source for source in given if str(source) not in names)
+    wanted = collections.Counter(name.casefold() for path in new for name in set(_by_folders(path)))
+    for source in new:
+        unshared = (name for name in _by_folders(source) if wanted[name.casefold()] == 1)
+        numbered = (f"{next(_by_folders(source))}_{number}" for number in itertools.count(1))
+        names[str(source)] = name = next(
+            name
+            for name in itertools.chain(unshared, numbered)
+            if name.casefold() not in taken and _is_vacant(output_dir / name)
+        )
+        taken.add(name.casefold())
+    cases = [Case(names[str(source)], path, source) for source, path in given.items()]
+    return sorted(cases, key=lambda case: case.name), names
+
+
+def printable(text: str | Path) -> str:
+    """Replaces control characters, and bytes of a file name that aren't UTF-8."""
+    return _UNPRINTABLE.sub("_", str(text))
+
+
+def _identify(path: Path) -> Path:
+    """Follows links in the folders above, but not a last one: it is how users rename a case."""
+    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
+
+
+def _by_folders(source: Path) -> Iterator[str]:
+    """For /data/1/sa.nii.gz: sa, 1_sa, data_1_sa."""
+    parts = [*source.parent.parts[1:], _NIFTI_SUFFIX.sub("", source.name)]
+    for start in reversed(range(len(parts))):
+        name = printable("_".join(parts[start:])).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+        yield name.lstrip(".") or "case"
+
+
+def _is_vacant(folder: Path) -> bool:
+    """A folder with other content may be the user's own, or an input."""
+    return not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
