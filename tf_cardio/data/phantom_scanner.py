@@ -106,8 +106,9 @@ def _plan_stack(
     axes = -Rotation.from_euler("ZYX", angles, degrees=True).as_matrix()
     ventricles = envelope(heart) @ axes
     low, high = ventricles.min(axis=0), ventricles.max(axis=0)
+    # The envelope is coarse, so 2 mm more at each end keeps the outer slices clear of the heart.
     first_mm = low[2] - 2 - random.uniform(0, 0.8) * spacing_mm
-    slices = int(np.ceil((high[2] - first_mm) / spacing_mm)) + 1
+    slices = int(np.ceil((high[2] + 2 - first_mm) / spacing_mm)) + 1
     size = 2 * np.round(random.uniform(230, 290, 2) / pixel_mm / 2)
     centre_mm = (low + high)[:2] / 2 + random.uniform(-16, 16, 2)
     to_heart = np.eye(4)
