@@ -17,6 +17,7 @@ _SLICE_SPACING_RANGE_MM = (0.3, 30.0)
 _SLICE_THICKNESS_RANGE_MM = (3.0, 15.0)
 _FRAME_INTERVAL_RANGE_MS = (5.0, 250.0)
 _MIN_PIXELS_ACROSS = 16
+_MAX_THICK_SLICES = 64
 _MIN_FRAMES_IN_A_BEAT = 12
 # Left and forwards in RAS+, where the apex lies. The small parts break ties between axes.
 _TOWARDS_APEX = np.array([-0.73, 0.67, 0.11])
@@ -153,7 +154,7 @@ def _slice_axis(volume: Volume, name: str) -> int:
         )
     is_short = shape[shortest] < 0.7 * np.median(shape)
     is_thick = spacing_mm[thickest] > 1.5 * np.median(spacing_mm)
-    if is_short and is_thick and shortest != thickest and shape[thickest] > 64:
+    if is_short and is_thick and shortest != thickest and shape[thickest] > _MAX_THICK_SLICES:
         raise CardioError(
             f"{name} has an ambiguous slice axis: its shape is {nifti.by(shape)} but its voxels "
             f"are {nifti.by(spacing_mm)} mm; reorder the affine together with the array."
@@ -248,7 +249,7 @@ def _is_one_heartbeat(images: np.ndarray) -> bool:
         images = np.add.reduceat(images, np.arange(0, images.shape[axis], 4), axis=axis)
     with np.errstate(all="ignore"):  # A blank image correlates with nothing.
         unlikeness = 1 - np.corrcoef(images.reshape(-1, images.shape[2]).T)[0]
-    return bool(1e-6 < unlikeness.max() < 0.4 and unlikeness[-1] < 0.4 * unlikeness.max())
+    return bool(1e-6 < unlikeness.max() < 0.5 and unlikeness[-1] < 0.6 * unlikeness.max())
 
 
 def _slices_as_frames(stack: Volume, stored_direction: int, name: str) -> Volume:
