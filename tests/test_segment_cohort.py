@@ -1,0 +1,107 @@
+import dataclasses
+import subprocess
+import sys
+
+import nibabel as nib
+import numpy as np
+import pytest
+from label_stacks import Thresholder, as_scan, cavity_ml, mass_g, ventricles
+
+from tf_cardio import cohort, files, segmentation
+from tf_cardio.errors import CardioError
+from tf_cardio.imaging import nifti
+from tf_cardio.imaging.scan import read_scan
+from tf_cardio.segment_cohort import segment_job
+
+
+def save(path, labels):
+    nifti.write_nifti(path, as_scan(labels))
+    return path
+
+
+def run(paths, output, segmenter=None, **changes):
+    job = segment_job(output, lambda: segmenter or Thresholder(), "model")
+    return cohort.run_cohort(dataclasses.replace(job, **changes), paths, output)
+
+
+def test_a_cohort_gives_labels_tables_and_a_report(tmp_path, capsys):
+    cine, output = ventricles((1, 0.5, 0.8)), tmp_path / "out"
+    paths = [
+        save(tmp_path / "cine.nii.gz", cine),
+        save(tmp_path / "still.nii", cine.with_array(cine.array[:, :, :7, 0])),
+        save(tmp_path / "slice.nii", cine.with_array(cine.array[:, :, 4:5])),
+        save(tmp_path / "knee.nii", cine.with_array(cine.array * (cine.array != 2))),
+    ]
+    assert run(paths, output) == 1
+    assert capsys.readouterr().err.startswith("knee: No heart found")
+
+    written = nib.load(output / "cine/segmentation.nii.gz")
+    np.testing.assert_array_equal(written.dataobj, cine.array)
+    np.testing.assert_allclose(written.affine, cine.affine)
+    rows = {(row["case"], row["frame"]): row for row in files.read_csv(output / "measurements.csv")}
+    assert len(rows) == 7
+    assert list(rows["cine", "0"])[:5] == [
+        "case",
+        "frame",
+        "lv_volume_ml",
+        "rv_volume_ml",
+        "lv_mass_g",
+    ]
+    assert float(rows["cine", "1"]["lv_volume_ml"]) == pytest.approx(cavity_ml(0.5), rel=0.01)
+    assert float(rows["cine", "1"]["lv_mass_g"]) == pytest.approx(mass_g(), rel=0.01)
+    assert rows["still", "0"]["flags"] == "apex_not_covered"
+    assert rows["slice", "0"]["lv_volume_ml"] == ""
+    function, of_slice = files.read_csv(output / "function.csv")
+    assert list(function.values())[:3] == ["cine", "0", "1"]
+    assert float(function["lv_ef_percent"]) == pytest.approx(75, abs=0.5)
+    assert of_slice["lv_ef_percent"] == ""
+    page = (output / "report.html").read_text()
+    for figure in ("contours.jpg", "curves.svg", "wall_thickness.svg"):
+        assert f'src="./cine/{figure}"' in page
+        assert (output / "cine" / figure).stat().st_size
+    assert "No heart found" in page
+
+
+def test_an_lv_model_leaves_the_rv_empty(tmp_path):
+    run([save(tmp_path / "a.nii", ventricles())], tmp_path / "out", Thresholder(finds_rv=False))
+    (function,) = files.read_csv(tmp_path / "out/function.csv")
+    assert function["rv_ef_percent"] == function["rv_edv_ml"] == function["flags"] == ""
+    assert files.read_csv(tmp_path / "out/measurements.csv")[0]["rv_volume_ml"] == ""
+
+
+def test_a_cine_that_becomes_one_frame_leaves_no_function(tmp_path):
+    run([save(tmp_path / "a.nii", ventricles())], tmp_path / "out")
+    run([save(tmp_path / "a.nii", ventricles([1]))], tmp_path / "out")
+    assert not (tmp_path / "out/function.csv").exists()
+    assert not (tmp_path / "out/a/curves.svg").exists()
+
+
+def test_an_assembled_scan_is_written_beside_its_labels(tmp_path):
+    def read(path):
+        return dataclasses.replace(read_scan(path), is_assembled=True)
+
+    run([save(tmp_path / "a.nii", ventricles())], tmp_path / "out", read=read)
+    scan, labels = (nib.load(tmp_path / f"out/a/{n}.nii.gz") for n in ("scan", "segmentation"))
+    np.testing.assert_array_equal(scan.get_fdata(), 100 * labels.get_fdata())
+
+
+def test_the_python_call_takes_paths_images_and_lists_and_writes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(segmentation, "load_segmenter", lambda model_dir: Thresholder())
+    monkeypatch.chdir(tmp_path)
+    path = save(tmp_path / "a.nii", ventricles())
+    results = [segmentation.segment("a.nii"), *segmentation.segment([path, nib.load(path)])]
+    for result in results:
+        np.testing.assert_array_equal(result.labels.dataobj, ventricles().array)
+        assert result.function.lv_ef_percent == pytest.approx(64, abs=0.5)
+        assert result.confidence == pytest.approx([0.95, 0.95])
+        assert not result.flags
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(CardioError, match="No heart"):
+        segmentation.segment(nifti.to_image(ventricles()))
+
+
+def test_importing_loads_neither_tensorflow_nor_matplotlib():
+    code = (
+        "import sys, tf_cardio.segment_cohort; print({'tensorflow', 'matplotlib'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
