@@ -60,6 +60,12 @@ def test_a_tilted_ventricle_is_not_shifted():
     assert not check(np.stack(tilted, axis=2))
 
 
+def test_a_crescent_at_the_base_is_neither_shifted_nor_implausible():
+    array = ventricles().array
+    array[:80, :, 1] = 0
+    assert not check(array)
+
+
 def test_a_slice_that_the_input_lacks_matters_only_within_the_heart():
     assert list(check(ventricles().array, missing=[5])) == ["missing_slice"]
     assert not check(ventricles().array, missing=[9])

@@ -26,7 +26,10 @@ _CONTOURS = report.Figure(
     is_wide=True,
 )
 _CURVES = report.Figure("curves.svg", "The cavities through the cycle.")
-_THICKNESS = report.Figure("wall_thickness.svg", "LV wall thickness in the AHA's 17 segments.")
+_THICKNESS = report.Figure(
+    "wall_thickness.svg",
+    "LV wall thickness by AHA segment, or by ring without an RV. Grey: not measured.",
+)
 _FIGURES = (_CONTOURS, _CURVES, _THICKNESS)
 
 _REPORT_COLUMNS = (

@@ -25,6 +25,7 @@ _BASE_AREA_FRACTION = 0.98
 _SHORT_LENGTH_PER_DIAMETER = 0.95
 _APEX_DIAMETER_FRACTION = 0.65
 _SHIFT_MM = 8.0
+_END_MM = 20
 _CLOSED_ENCLOSURE = 0.95
 _USUAL_CAVITY_ML = (20, 500)
 _USUAL_MASS_G = (35, 400)
@@ -142,6 +143,8 @@ def _shifts(profile: StackProfile) -> Iterator[str]:
     """Compares each slice with the midpoint of its neighbours, which a tilted axis leaves alone."""
     spanned = profile.lv_slices(profile.ed_frame)
     centres = profile.centre_mm[spanned, profile.ed_frame]
+    # A crescent at the base is off centre by its nature.
+    centres[~profile.is_ringed[spanned, profile.ed_frame]] = np.nan
     offsets = np.nan_to_num(np.linalg.norm(np.diff(centres, 2, axis=0), axis=1) / 2)
     if offsets.max(initial=0) > _SHIFT_MM:
         worst = _name_slices(profile, [spanned[offsets.argmax() + 1]])
@@ -152,9 +155,8 @@ def _confidence_faults(profile: StackProfile, confidence: np.ndarray) -> Iterato
     lowest = mean_confidence(profile, confidence)[profile.shows_heart].min()
     if lowest < _LOW_CONFIDENCE:
         yield f"The model's confidence falls to {lowest:.2f}."
-    # The two slices at each end are doubtful in most scans, for experts too.
     ed = profile.ed_frame
-    inner = profile.lv_slices(ed)[2:-2]
+    inner = _inner_slices(profile)
     if doubtful := [index for index in inner if confidence[index, ed] < _LOW_SLICE_CONFIDENCE]:
         yield f"The model is unsure of {_name_slices(profile, doubtful)}."
 
@@ -166,7 +168,7 @@ def _anatomy_faults(profile: StackProfile, finds_rv: bool) -> Iterator[str]:
         return
     ed, es = profile.ed_frame, profile.es_frame
     is_open = (profile.cavity_mm2[:, ed] > 0) & (profile.enclosure[:, ed] < _CLOSED_ENCLOSURE)
-    if opened := [index for index in profile.lv_slices(ed)[2:-1] if is_open[index]]:
+    if opened := [index for index in _inner_slices(profile) if is_open[index]]:
         yield f"The LV wall is open below the base, in {_name_slices(profile, opened)}."
 
     cavity, mass = profile.volume_ml(profile.cavity_mm2), _mass_g(profile)
@@ -188,6 +190,12 @@ def _anatomy_faults(profile: StackProfile, finds_rv: bool) -> Iterator[str]:
     for sentence, value, (lowest, highest) in checks:
         if not lowest <= value <= highest:
             yield sentence.format(value)
+
+
+def _inner_slices(profile: StackProfile) -> np.ndarray:
+    """The LV at ED without its ends, where even experts are unsure and the wall may be open."""
+    end = max(1, round(_END_MM / profile.slice_spacing_mm))
+    return profile.lv_slices(profile.ed_frame)[end:-end]
 
 
 def _diameters_mm(profile: StackProfile) -> np.ndarray:
