@@ -3,3 +3,5 @@
 
 class CardioError(Exception):
     """A fault in the input or the settings. The message is one line: the cause, then the remedy."""
+
+    exit_status = 1

@@ -1,0 +1,199 @@
+"""Each command's flags, and the one call that they lead to. Heavy imports wait for the call."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from tf_cardio import flagfiles
+from tf_cardio.errors import CardioError
+from tf_cardio.settings import Settings, check_rules, setting
+
+Given = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags that say where and what to run, rather than define an experiment."""
+
+    model_dir: str = setting("", "The model's folder.")
+    output_dir: str = setting("", "Where to write.")
+    split: str = setting(
+        "test",
+        "Whom to evaluate; unseen is everyone that the model never saw.",
+        choices=("test", "validation", "train", "unseen"),
+    )
+    confidence_samples: int = setting(
+        0, "CVAE: also score a confidence map of this many samples.", at_least=0, at_most=10**5
+    )
+    schedule: str = setting("short", "paper is the published one.", choices=("short", "paper"))
+    rows: tuple[str, ...] = setting((), "Only these rows, such as cvae_123,tl_net*.")
+    high_resolution_dir: str = setting("", "CVAE: also score these --dataset=ukdhp hearts.")
+    shard: str = setting("0/1", "INDEX/COUNT: this job's part of the cohort, counted from 0.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """
+    Attributes:
+        usage: Each --flag outside brackets in it is required.
+        positional: How many arguments it takes, at least and at most.
+    """
+
+    summary: str
+    usage: str
+    run: Callable[[Options, Given, list[str]], int | None]
+    options: Collection[str]
+    settings: Collection[str] = ()
+    positional: tuple[int, float] = (0, 0)
+
+    @property
+    def fields(self) -> list[dataclasses.Field]:
+        everything = (*dataclasses.fields(Options), *dataclasses.fields(Settings))
+        return [field for field in everything if field.name in (*self.options, *self.settings)]
+
+    def settings_in(self, given: Given) -> Given:
+        return {name: value for name, value in given.items() if name in self.settings}
+
+    def read_options(self, given: Given, positional: list[str]) -> Options:
+        # The shell leaves the ~ of --flag=~/folder as it is.
+        for name in [name for name in given if name.endswith("_dir") and given[name]]:
+            given[name] = str(Path(given[name]).expanduser())
+        least, most = self.positional
+        if len(positional) > most:
+            raise CardioError(f"'{positional[-1]}' is not expected; give {self.usage}")
+        if len(positional) < least:
+            raise CardioError(f"An argument is missing; give {self.usage}")
+        for name in re.findall(r"(?<!\[)--(\w+)", self.usage):
+            if not given.get(name):
+                raise CardioError(f"--{name} is missing; give {self.usage}")
+        options = Options(**{name: given[name] for name in self.options if name in given})
+        check_rules(options)
+        return options
+
+
+def _optional(path: str) -> Path | None:
+    return Path(path) if path else None
+
+
+def _demo(options: Options, given: Given, arguments: list[str]) -> None:
+    from tf_cardio.demo import run_demo
+
+    print(f"Open {run_demo(Path(options.output_dir))}")
+
+
+def _segment(options: Options, given: Given, arguments: list[str]) -> int:
+    shard = re.fullmatch(r"(\d+)/(\d+)", options.shard)
+    if not shard or int(shard[1]) >= int(shard[2]):
+        raise CardioError(
+            f"--shard={options.shard} is not INDEX/COUNT; give 0/8 to 7/8 for 8 jobs."
+        )
+    from tf_cardio.segment_cohort import segment_cohort
+
+    folders = Path(options.output_dir), _optional(options.model_dir)
+    failures = segment_cohort(list(map(Path, arguments)), *folders, (int(shard[1]), int(shard[2])))
+    return int(failures > 0)
+
+
+def _train(options: Options, given: Given, arguments: list[str]) -> None:
+    settings = flagfiles.with_paper_defaults(given)
+    from tf_cardio.experiment import train
+
+    train(settings, Path(options.model_dir))
+
+
+def _eval(options: Options, given: Given, arguments: list[str]) -> None:
+    from tf_cardio.analysis.tables import markdown, number
+    from tf_cardio.evaluation import evaluate
+
+    model_dir, output_dir = Path(options.model_dir), _optional(options.output_dir)
+    summary = evaluate(model_dir, given, options.split, output_dir, options.confidence_samples)
+    table = [
+        {"metric": name} | {key: number(value) for key, value in values.items()}
+        for name, values in summary["metrics"].items()
+    ]
+    print(f"{markdown(table)}\n{summary['empty_masks']}\nSee {output_dir or model_dir / 'eval'}")
+
+
+def _compare(options: Options, given: Given, arguments: list[str]) -> None:
+    from tf_cardio.analysis.tables import markdown, number
+    from tf_cardio.evaluation import compare
+
+    table = [
+        {"metric": name} | {key: number(value) for key, value in vars(comparison).items()}
+        for name, comparison in compare(*map(Path, arguments)).items()
+    ]
+    print(markdown(table))
+    print("First minus second, by subject: 95% bootstrap interval, two-sided Wilcoxon p.")
+
+
+def _reproduce(options: Options, given: Given, arguments: list[str]) -> None:
+    if arguments[0] not in ("cvae", "dnls"):
+        raise CardioError(f"There is no paper '{arguments[0]}'; give cvae or dnls.")
+    from tf_cardio.reproduce.run import reproduce
+
+    folders = Path(options.output_dir), _optional(options.high_resolution_dir)
+    print(reproduce(arguments[0], given, options.schedule, options.rows, *folders))
+
+
+def _export(options: Options, given: Given, arguments: list[str]) -> None:
+    from tf_cardio.export import export
+
+    names = export(Path(options.model_dir), Path(options.output_dir))
+    print(f"Wrote {options.output_dir} with the signatures {', '.join(names)}.")
+
+
+_EVERY_SETTING = [field.name for field in dataclasses.fields(Settings)]
+_DATA = ["dataset", "data_dir", "cache_dir", "frames", "label_values"]
+_DATA += ["phantom_subjects", "phantom_groups"]
+_INFERENCE = ["refinement", *(name for name in _EVERY_SETTING if name.startswith("level_set_"))]
+_SCHEDULE = ["steps", "batch_size", "learning_rate", "validate_every", "precision", "cpu_replicas"]
+
+COMMANDS = {
+    "demo": Command(
+        "Takes a generated heart through both methods.", "--output_dir=DIR", _demo, ["output_dir"]
+    ),
+    "segment": Command(
+        "Labels and measures short-axis scans: NIfTI files or DICOM folders.",
+        "PATH... --output_dir=DIR [--model_dir=DIR]",
+        _segment,
+        ["output_dir", "model_dir", "shard"],
+        positional=(1, float("inf")),
+    ),
+    "train": Command(
+        "Trains a model, or carries on training it. The defaults are the papers'.",
+        "--model_dir=DIR [--flagfile=FILE] [flags]",
+        _train,
+        ["model_dir"],
+        _EVERY_SETTING,
+    ),
+    "eval": Command(
+        "Scores a model. Settings that are not given come from its folder.",
+        "--model_dir=DIR [--data_dir=DIR] [flags]",
+        _eval,
+        ["model_dir", "output_dir", "split", "confidence_samples"],
+        _DATA + _INFERENCE,
+    ),
+    "compare": Command(
+        "Tests the difference between two evaluated models.",
+        "MODEL_DIR MODEL_DIR",
+        _compare,
+        [],
+        positional=(2, 2),
+    ),
+    "reproduce": Command(
+        "Trains and scores every row of a paper's table, and tests its claims.",
+        "{cvae,dnls} --output_dir=DIR [--data_dir=DIR] [flags]",
+        _reproduce,
+        ["output_dir", "schedule", "rows", "high_resolution_dir"],
+        [*_DATA, "extra_labels_dir", *_SCHEDULE],
+        positional=(1, 1),
+    ),
+    "export": Command(
+        "Writes a model as a SavedModel.",
+        "--model_dir=DIR --output_dir=DIR",
+        _export,
+        ["model_dir", "output_dir"],
+    ),
+}

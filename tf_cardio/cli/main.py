@@ -1,0 +1,71 @@
+"""The `tf-cardio` command."""
+
+import dataclasses
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import tf_cardio
+from tf_cardio import flagfiles
+from tf_cardio.cli.commands import COMMANDS, Command
+from tf_cardio.errors import CardioError
+from tf_cardio.settings import Settings, flag_text
+
+_HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
+USAGE_ERROR = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. A user's mistake is one line on stderr."""
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in _HELP or name == "--version":
+        print(_overview() if name in _HELP else f"tf-cardio {tf_cardio.__version__}")
+        return 0
+    if name not in COMMANDS:
+        return _fail(f"There is no command '{name}'; use {', '.join(COMMANDS)}.", USAGE_ERROR)
+    command = COMMANDS[name]
+    if _HELP & set(rest):
+        print(_help(name, command))
+        return 0
+    try:
+        given, positional = flagfiles.parse(rest, command.fields)
+        options = command.read_options(given, positional)
+    except CardioError as error:
+        return _fail(str(error), USAGE_ERROR)
+    try:
+        return command.run(options, command.settings_in(given), positional) or 0
+    except CardioError as error:
+        return _fail(str(error), error.exit_status)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(
+            f"{place}{error.strerror or error}; check the path, its rights and the disk.", 1
+        )
+    except KeyboardInterrupt:
+        return _fail("Stopped; run the same command to carry on.", 130)
+
+
+def _fail(message: str, status: int) -> int:
+    print("tf-cardio:", *message.split(), file=sys.stderr)
+    return status
+
+
+def _overview() -> str:
+    lines = [f"  {name:<11}{command.summary}" for name, command in COMMANDS.items()]
+    return "\n".join(["usage: tf-cardio COMMAND [flags]\n", *lines, "\nEach command has --help."])
+
+
+def _help(name: str, command: Command) -> str:
+    lines = [f"usage: tf-cardio {name} {command.usage}", "", command.summary, ""]
+    by_method = [flagfiles.with_paper_defaults({"model": model}) for model in ("dnls", "cvae")]
+    for field in command.fields:
+        head, text = flag_text(field.name, field.default), field.metadata["help"]
+        if field in dataclasses.fields(Settings):
+            dnls, cvae = (flag_text(field.name, getattr(s, field.name)) for s in by_method)
+            differs = dnls != cvae and field.name != "model"
+            head = f"{dnls} for DNLS, {cvae} for the CVAE" if differs else dnls
+            head = head if name == "train" else f"--{field.name}"
+        if "choices" in field.metadata:
+            text += f" One of {', '.join(field.metadata['choices'])}."
+        lines += [f"  {head}", textwrap.indent(textwrap.fill(text, 90), " " * 6)]
+    return "\n".join([*lines, "  --flagfile=FILE", "      Flags, one a line. Later flags win."])

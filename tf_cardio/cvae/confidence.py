@@ -1,0 +1,37 @@
+"""The confidence map of the paper's Section III-B."""
+
+import tensorflow as tf
+
+from tf_cardio.cvae.cvae import CVAE
+from tf_cardio.data.shapes import BOX_SIZE
+from tf_cardio.layers.subpixel import depth_to_space
+
+SAMPLES = 1000
+# Memory holds this many decoded samples, however many are drawn.
+SAMPLES_AT_ONCE = 4
+
+
+@tf.function(reduce_retracing=True)
+def confidence_map(
+    model: CVAE, X: tf.Tensor, samples: tf.Tensor | int = SAMPLES, seed: tf.Tensor | int = 0
+) -> tf.Tensor:
+    """The share of thresholded samples, z ~ N(0, 1), in which each voxel is wall.
+
+    Args:
+        X: Views (batch, 80, 80, views). Every subject gets the same draws of z.
+
+    Returns:
+        (batch, 80, 80, 80, 1).
+    """
+    z = tf.random.stateless_normal((samples, model.latent_size), (seed, 0))
+
+    def of_subject(x: tf.Tensor) -> tf.Tensor:
+        counts = tf.zeros((*[BOX_SIZE // 2] * 3, 8))
+        for start in tf.range(0, samples, SAMPLES_AT_ONCE):
+            some = z[start : start + SAMPLES_AT_ONCE]
+            code = model.code(some, tf.tile(x[None], (tf.shape(some)[0], 1)))
+            is_wall = model.decoder.packed_logits(code) > 0
+            counts += tf.reduce_sum(tf.cast(is_wall, tf.float32), axis=0)
+        return counts / tf.cast(samples, tf.float32)
+
+    return depth_to_space(tf.map_fn(of_subject, model.encode_views(X), parallel_iterations=1), 2)

@@ -1,0 +1,68 @@
+"""Cases prepared once, kept on disk and mapped into memory one at a time."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from tf_cardio import files
+from tf_cardio.data.case import Case
+from tf_cardio.errors import CardioError
+from tf_cardio.progress import tracked
+from tf_cardio.settings import Settings
+
+# Raise it when a preparation changes. Older files are then ignored, and made again on demand.
+FORMAT_VERSION = 1
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Prepared:
+    """`prepared[i]` holds the read-only arrays that `prepare(cases[i])` gave."""
+
+    def __init__(
+        self, cases: Sequence[Case], prepare: Callable[[Case], Arrays], settings: Settings
+    ) -> None:
+        self.cases, self._prepare = cases, prepare
+        folder = _cache_folder(settings) / f"v{FORMAT_VERSION}" / prepare.__name__
+        self._paths = [
+            folder / f"{hashlib.sha256(case.identity.encode()).hexdigest()[:32]}.npy"
+            for case in cases
+        ]
+        missing = [index for index, path in enumerate(self._paths) if not path.is_file()]
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            for job in tracked([pool.submit(self._store, i) for i in missing], "Preparing data"):
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __getitem__(self, index: int) -> Arrays:
+        try:
+            record = np.load(self._paths[index], mmap_mode="r")
+        except (OSError, ValueError, EOFError):
+            self._store(index)
+            record = np.load(self._paths[index], mmap_mode="r")
+        return {name: np.asarray(record[name]) for name in record.dtype.names}
+
+    def _store(self, index: int) -> None:
+        arrays = self._prepare(self.cases[index])
+        # One structured record, because an .npz file can't be mapped.
+        layout = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()], align=True)
+        with files.replacing(self._paths[index]) as temporary:
+            np.save(temporary, np.array(tuple(arrays.values()), layout))
+
+
+def _cache_folder(settings: Settings) -> Path:
+    folder = Path(settings.cache_dir or platformdirs.user_cache_dir("tf_cardio")).resolve()
+    for data_dir in filter(None, (settings.data_dir, settings.extra_labels_dir)):
+        if folder.is_relative_to(Path(data_dir).resolve()):
+            raise CardioError(f"The cache {folder} is inside the data; give another --cache_dir.")
+    return folder

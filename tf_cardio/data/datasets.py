@@ -1,0 +1,106 @@
+"""From the data settings to cases, split by subject."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tf_cardio.data import acdc, folders, phantom, splits
+from tf_cardio.data.case import Case
+from tf_cardio.errors import CardioError
+from tf_cardio.progress import say
+from tf_cardio.settings import Settings, flag_text
+
+Cohort = dict[str, list[Case]]
+
+# Raise it when the generator changes what a seed gives, so that caches are not reused.
+PHANTOM_VERSION = 1
+
+
+def load_cohort(settings: Settings) -> Cohort:
+    """The cases of each split. No file of voxels is read yet."""
+    cases = find_cases(settings)
+    split = _split(settings, cases)
+    cohort = {name: [c for c in cases if split.get(c.subject) == name] for name in splits.SPLITS}
+    if settings.extra_labels_dir and settings.method == "cvae":
+        extra = acdc.find_cases(_folder("extra_labels_dir", settings.extra_labels_dir))
+        # The official download holds the same subjects, as its test set.
+        present = {case.subject for case in cases}
+        cohort["train"] += [c for c in _usable(extra, settings) if c.subject not in present]
+    return cohort
+
+
+def subjects_of(cohort: Mapping[str, Sequence[Case]]) -> dict[str, list[str]]:
+    return {name: sorted({case.subject for case in cases}) for name, cases in cohort.items()}
+
+
+def find_cases(settings: Settings) -> list[Case]:
+    if settings.dataset == "phantom":
+        return _usable(_phantom_cases(settings), settings)
+    data_dir = _folder("data_dir", settings.data_dir)
+    if settings.dataset == "acdc":
+        return _usable(acdc.find_cases(data_dir), settings)
+    if settings.dataset == "ukdhp":
+        return _usable(folders.find_ukdhp_cases(data_dir), settings)
+    return _usable(folders.find_own_cases(data_dir, settings.label_values), settings)
+
+
+def _folder(flag: str, value: str) -> Path:
+    if not value:
+        raise CardioError(f"Give the data's folder with --{flag}, or try --dataset=phantom.")
+    if not Path(value).is_dir():
+        raise CardioError(f"--{flag}={value} is not a folder; check the path.")
+    return Path(value)
+
+
+def _usable(cases: list[Case], settings: Settings) -> list[Case]:
+    chosen = [case for case in cases if not settings.frames or case.frame in settings.frames]
+    if not chosen:
+        found = ",".join(sorted({case.frame for case in cases})[:5])
+        wanted = flag_text("frames", settings.frames)
+        raise CardioError(f"No frame matches {wanted}; use --frames={found}.")
+    if settings.method == "dnls" and (bare := [c for c in chosen if c.read_scan is None]):
+        raise CardioError(
+            f"{bare[0].subject} has no image for frame {bare[0].frame}, and DNLS needs one; "
+            "add it, or train a CVAE on these labels."
+        )
+    return chosen
+
+
+def _split(settings: Settings, cases: list[Case]) -> dict[str, str]:
+    groups = {case.subject: case.group for case in cases}
+    if settings.dataset == "phantom":
+        return splits.seeded_split(groups)
+    data_dir = Path(settings.data_dir).resolve()
+    places = [data_dir, data_dir.parent] if data_dir.name == "training" else [data_dir]
+    for path in (place / "split.csv" for place in places):
+        if path.is_file():
+            split = splits.read_split(path)
+            if absent := sorted(set(split) - set(groups)):
+                raise CardioError(f"{path} lists {absent[0]}, who has no data; add or remove them.")
+            if unlisted := set(groups) - set(split):
+                say(f"{len(unlisted)} subjects are not in {path} and are left out.")
+            return split
+    held_out = acdc.official_test_subjects(data_dir) if settings.dataset == "acdc" else set()
+    return splits.seeded_split(groups, held_out)
+
+
+def _phantom_cases(settings: Settings) -> list[Case]:
+    groups = settings.phantom_groups or phantom.GROUPS
+    if not set(groups) <= set(phantom.GROUPS):
+        raise CardioError(f"--phantom_groups takes one or more of {','.join(phantom.GROUPS)}.")
+    cases = []
+    for seed in range(settings.phantom_subjects):
+        group = groups[seed % len(groups)]
+        heart = phantom.generate_heart(seed, group)
+        cases += [
+            Case(
+                f"{group}_{seed:04d}",
+                frame,
+                group,
+                repr((PHANTOM_VERSION, heart, frame)),
+                functools.partial(phantom.label_volume, heart, contraction),
+                functools.partial(phantom.short_axis_scan, heart, contraction),
+            )
+            for frame, contraction in (("ED", 0.0), ("ES", 1.0))
+        ]
+    return cases

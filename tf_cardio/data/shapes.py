@@ -1,0 +1,104 @@
+"""Left-ventricular walls in the CVAE paper's 80³ box, and their augmentation."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from tf_cardio.data.case import Case
+from tf_cardio.data.pose import heart_pose
+from tf_cardio.data.stack_to_3d import interpolate_stack
+from tf_cardio.errors import CardioError
+from tf_cardio.imaging.distance import signed_distance_mm
+from tf_cardio.imaging.labels import MYOCARDIUM
+from tf_cardio.imaging.resampling import slice_axis_last
+from tf_cardio.imaging.volume import Volume
+
+BOX_SIZE = 80
+CENTRE = BOX_SIZE // 2
+VOXEL_MM = np.array([1.2, 1.2, 2.0])
+# Slices further apart than this make a stack, which needs interpolating.
+THICK_SLICE_MM = 4.0
+# Signed distances are stored as int8, in these steps.
+DISTANCE_STEP_MM = 0.05
+_FAR = 127
+
+
+def prepare_shape(case: Case) -> dict[str, np.ndarray]:
+    """`distance`: int8 (80, 80, 80), the aligned wall's signed distance, negative in the wall."""
+    labels = case.read_labels()
+    try:
+        return {"distance": aligned_distance(labels)}
+    except CardioError as error:
+        raise CardioError(f"{case.subject}, frame {case.frame}: {error}") from None
+
+
+def aligned_distance(labels: Volume) -> np.ndarray:
+    labels = _cropped(slice_axis_last(labels))
+    if labels.spacing_mm[2] > THICK_SLICE_MM:
+        distance, labels = interpolate_stack(labels)
+    else:
+        wall = labels.array == MYOCARDIUM
+        distance = labels.with_array(signed_distance_mm(wall, labels.spacing_mm))
+    box_to_heart = np.diag([*VOXEL_MM, 1])
+    box_to_heart[:3, 3] = -CENTRE * VOXEL_MM
+    matrix = np.linalg.inv(distance.affine) @ heart_pose(labels) @ box_to_heart
+    box = ndimage.affine_transform(
+        distance.array / DISTANCE_STEP_MM, matrix, output_shape=[BOX_SIZE] * 3, order=1, cval=_FAR
+    )
+    # Rounding down keeps the sign.
+    return np.floor(box.clip(-_FAR, _FAR)).astype(np.int8)
+
+
+def _cropped(labels: Volume) -> Volume:
+    """The labelled part, with a margin of background."""
+    (box,) = ndimage.find_objects((labels.array > 0).view(np.uint8))
+    margin = np.ceil(8 / labels.spacing_mm).astype(int)
+    shift = np.eye(4)
+    shift[:3, 3] = [side.start for side in box] - margin
+    return Volume(np.pad(labels.array[box], np.c_[margin, margin]), labels.affine @ shift)
+
+
+def augment_shape(
+    distance: np.ndarray,
+    rotation_degrees: float,
+    morphology_probability: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The wall (80, 80, 80), rotated about the three axes and then maybe closed or opened."""
+    wall = rotated_wall(distance, rng.normal(0, rotation_degrees, 3))
+    if rng.random() >= morphology_probability:
+        return wall
+    return _erode(_dilate(wall)) if rng.random() < 0.5 else _dilate(_erode(wall))
+
+
+def rotated_wall(distance: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Rotates in millimetres about the box's centre, interpolating only near the wall."""
+    turn = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    matrix = (turn * VOXEL_MM / VOXEL_MM[:, None]).astype(np.float32)
+    # The distance at the centre of each 2³ cell says which cells the wall's surface can cross.
+    offset = CENTRE + matrix @ np.full(3, 0.5 - CENTRE)
+    cells = ndimage.affine_transform(
+        distance, 2 * matrix, offset, [CENTRE] * 3, np.float32, order=1, mode="nearest"
+    )
+    wall = (cells < 0).repeat(2, 2).repeat(2, 1).repeat(2, 0)
+    crossed = np.argwhere(np.abs(cells) < np.linalg.norm(VOXEL_MM) / DISTANCE_STEP_MM * 0.75)
+    voxels = (2 * crossed[:, None] + np.indices((2, 2, 2)).reshape(3, -1).T).reshape(-1, 3).T
+    sources = matrix @ (voxels - CENTRE).astype(np.float32) + CENTRE
+    values = ndimage.map_coordinates(distance, sources, np.float32, order=1, mode="nearest")
+    # Stored values were rounded down, by half a step on average.
+    wall[tuple(voxels)] = values < -0.5
+    return wall
+
+
+def _dilate(mask: np.ndarray) -> np.ndarray:
+    """By the six nearest voxels. Ten times as quick as `ndimage.binary_dilation`."""
+    grown = mask.copy()
+    for axis in range(3):
+        source, target = mask.swapaxes(0, axis), grown.swapaxes(0, axis)
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    return grown
+
+
+def _erode(mask: np.ndarray) -> np.ndarray:
+    return ~_dilate(~mask)

@@ -1,0 +1,45 @@
+"""The recommended nested level set: two levels, and a bound on |∇φ| that closes the wall.
+
+φ is 0 on the endocardium and 1 on the epicardium. Where φ rises by less than 1 from a pixel to
+its neighbours, no cavity pixel (φ ≤ 0) can touch the outside (φ > 1).
+"""
+
+import tensorflow as tf
+
+from tf_cardio.dnls import level_set
+from tf_cardio.imaging.labels import BACKGROUND, LV_CAVITY, MYOCARDIUM, RV_CAVITY
+
+LEVELS = (0.0, 1.0)
+MAX_RISE = 0.95
+EPSILON = 0.25
+TIME_STEP = 0.02
+LAMBDA = 1.0
+ITERATIONS = 2
+
+
+def evolve(P: tf.Tensor, g: tf.Tensor, iterations: int = ITERATIONS) -> tf.Tensor:
+    """φ (slices, H, W) from the probabilities of the four labels (slices, H, W, 4), and g.
+
+    φ⁰ passes through both of the network's contours, so a few steps of eq. 8 are enough.
+    """
+    by_label = tf.unstack(P, axis=-1)
+    cavity, outside = by_label[LV_CAVITY], by_label[BACKGROUND] + by_label[RV_CAVITY]
+    f = level_set.region_features(tf.stack([cavity, by_label[MYOCARDIUM], outside], axis=-1))
+    phi = 0.5 + outside - cavity
+    for _ in range(iterations):
+        phi += TIME_STEP * level_set.velocity(phi, f, g, LEVELS, LAMBDA, EPSILON)
+    return phi
+
+
+def bound(phi: tf.Tensor) -> tf.Tensor:
+    """Limits the rise of φ from the cavity to its four neighbours, completing the wall outward."""
+    inside = tf.pad(phi <= LEVELS[0], ((0, 0), (1, 1), (1, 1)))
+    rim = inside[:, :-2, 1:-1] | inside[:, 2:, 1:-1] | inside[:, 1:-1, :-2] | inside[:, 1:-1, 2:]
+    return tf.where(rim, tf.minimum(phi, LEVELS[0] + MAX_RISE), phi)
+
+
+def labels_from(phi: tf.Tensor, is_rv: tf.Tensor) -> tf.Tensor:
+    """uint8 labels. The RV has no labelled wall to nest in, so it is a part of the outside."""
+    outside = tf.where(is_rv, RV_CAVITY, BACKGROUND)
+    ventricle = tf.where(phi <= LEVELS[0], LV_CAVITY, MYOCARDIUM)
+    return tf.cast(tf.where(phi <= LEVELS[1], ventricle, outside), tf.uint8)

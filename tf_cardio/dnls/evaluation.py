@@ -1,0 +1,85 @@
+"""Table 1's metrics, on each scan's own grid."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_cardio import files
+from tf_cardio.analysis import metrics
+from tf_cardio.data import stacks
+from tf_cardio.data.cache import Arrays, Prepared
+from tf_cardio.data.case import Case
+from tf_cardio.dnls import crf, regions
+from tf_cardio.dnls.inference import PaperPipeline, load_pipeline
+from tf_cardio.dnls.recommended import RecommendedPipeline
+from tf_cardio.dnls.recommended_task import STRUCTURES
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
+from tf_cardio.progress import tracked
+from tf_cardio.settings import Settings
+from tf_cardio.training import model_folder
+
+CRF_TUNING_CASES = 20
+CRF_TUNING_SLICES_PER_CASE = 3
+
+
+def evaluate(
+    model_dir: Path, settings: Settings, cases: Sequence[Case], validation: Sequence[Case]
+) -> tuple[list[dict[str, float]], dict[str, Any]]:
+    """The metrics of each case, and what holds for the model as a whole."""
+    data = Prepared(cases, stacks.prepare_stack, settings)
+    pipeline = load_pipeline(model_dir, settings)
+    facts = {}
+    if isinstance(pipeline, PaperPipeline) and settings.refinement == "crf":
+        pipeline.tuned = _tuned_crf(pipeline, settings, validation)
+        facts["crf"] = pipeline.tuned._asdict()
+        files.write_json(model_dir / model_folder.TUNED_CRF, facts["crf"])
+    # Tracing is not part of the time that Table 1 reports.
+    pipeline(data[0]["image"][None, :1], data[0]["spacing_mm"])
+    indices = tracked(range(len(data)), "Evaluating")
+    return [_case_metrics(pipeline, data[index], settings) for index in indices], facts
+
+
+def _case_metrics(
+    pipeline: PaperPipeline | RecommendedPipeline, stack: Arrays, settings: Settings
+) -> dict[str, float]:
+    spacing_mm, started = stack["spacing_mm"], time.perf_counter()
+    found = pipeline(stack["image"][None].astype(np.float32), spacing_mm)[0][0]
+    seconds = time.perf_counter() - started
+    if isinstance(pipeline, RecommendedPipeline):
+        truth, structures, cavity, wall = stack["labels"], STRUCTURES, LV_CAVITY, MYOCARDIUM
+    else:
+        truth = regions.regions_of(stack["labels"], settings.regions)
+        cavity, wall = regions.CAVITIES, regions.MYOCARDIUM
+        structures = {"cavities": cavity, "myocardium": wall}
+    row: dict[str, float] = {}
+    for name, value in structures.items():
+        masks = found == value, truth == value
+        row[f"dice_{name}"] = metrics.dice(*masks)
+        row[f"hausdorff_{name}_mm"] = metrics.hausdorff_mm(*masks, spacing_mm[[2, 0, 1]])
+        for prefix, mask in zip(("", "true_"), masks, strict=True):
+            row[f"{prefix}{name}_ml"] = float(mask.sum() * spacing_mm.prod() / 1000)
+    is_open, truly_open = (metrics.open_slices(m == cavity, m == wall) for m in (found, truth))
+    with_cavity = max(1, int((found == cavity).any((1, 2)).sum()))
+    return {
+        "dice": float(np.mean([row[f"dice_{name}"] for name in structures])),
+        **row,
+        "open_slices_percent": float(100 * is_open.sum() / with_cavity),
+        "falsely_open_slices_percent": float(100 * (is_open & ~truly_open).sum() / with_cavity),
+        "seconds": seconds,
+    }
+
+
+def _tuned_crf(
+    pipeline: PaperPipeline, settings: Settings, validation: Sequence[Case]
+) -> crf.CrfParameters:
+    data = Prepared(validation[:CRF_TUNING_CASES], stacks.prepare_stack, settings)
+    rng, parts = np.random.default_rng(0), []
+    for stack in (data[index] for index in range(len(data))):
+        images, labels = stacks.on_network_grid(stack)
+        chosen = rng.permutation(len(images))[:CRF_TUNING_SLICES_PER_CASE]
+        parts.append((images[chosen], regions.regions_of(labels[chosen], settings.regions)))
+    images, truth = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return crf.tune(images, pipeline.probabilities(images)[0], truth)

@@ -1,0 +1,91 @@
+"""From a cine to labels with the recommended model: find the heart, then work in its box."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_cardio.data import heart_box
+from tf_cardio.dnls import anatomy, bounded_level_set, unet  # noqa: F401 (registered on import)
+from tf_cardio.dnls.confidence import expected_dice
+from tf_cardio.dnls.locator import find_heart
+from tf_cardio.imaging.labels import BACKGROUND, RV_CAVITY
+from tf_cardio.settings import Settings
+
+_IMAGES = (None, None, None, 3)
+_FIELD = tf.TensorSpec((None, None, None))
+_MASK = tf.TensorSpec((None, None, None), tf.bool)
+SLICES_AT_ONCE = 16
+
+
+class RecommendedPipeline:
+    def __init__(self, model: keras.Model, settings: Settings) -> None:
+        self.model, self.is_refined = model, settings.refinement == "level_set"
+
+    @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
+    def _coarse_probabilities(self, image: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(self.model.locator(image)["regions"])
+
+    @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
+    def _fields(self, box: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """For boxes (batch, H, W, 3): φ, the RV's lead over the background, and confidence."""
+        logits = self.model(box)
+        P = tf.nn.softmax(logits["regions"])
+        iterations = bounded_level_set.ITERATIONS if self.is_refined else 0
+        phi = bounded_level_set.evolve(P, tf.sigmoid(-logits["edges"]), iterations)
+        return phi, P[..., RV_CAVITY] - P[..., BACKGROUND], expected_dice(P, BACKGROUND)
+
+    @tf.function(input_signature=[_FIELD, _MASK, tf.TensorSpec((None,), tf.bool)])
+    def _labels(self, phi: tf.Tensor, is_rv: tf.Tensor, is_closed: tf.Tensor) -> tf.Tensor:
+        phi = tf.where(is_closed[:, None, None], bounded_level_set.bound(phi), phi)
+        return bounded_level_set.labels_from(phi, is_rv)
+
+    def signatures(self) -> dict[str, tuple[Callable, tuple]]:
+        """Each signature to export, with the shape of its `image`."""
+
+        def label(image: tf.Tensor) -> dict[str, tf.Tensor]:
+            phi, rv_lead, confidence = self._fields(image)
+            labels = self._labels(phi, rv_lead > 0, tf.fill(tf.shape(confidence), self.is_refined))
+            return {"labels": labels, "phi": phi, "confidence": confidence}
+
+        def locate(image: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"region_probabilities": self._coarse_probabilities(image)}
+
+        return {"serving_default": (label, _IMAGES), "locate": (locate, _IMAGES)}
+
+    def __call__(self, image: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Normalised (frames, slices, H, W) to uint8 labels, and confidence (frames, slices)."""
+        labels = np.zeros(image.shape, np.uint8)
+        confidence = np.full(image.shape[:2], np.nan, np.float32)
+        pose = find_heart(image, spacing_mm, lambda x: in_parts(self._coarse_probabilities, x)[0])
+        if pose is None:
+            return labels, confidence
+        to_box = pose.box_sampler(image.shape[2:], spacing_mm)
+        window, from_box = pose.scan_sampler(image.shape[2:], spacing_mm)
+        for frame, slices in enumerate(image):
+            boxes = heart_box.standardise(to_box.image(slices))
+            phi, rv_lead, confidence[frame] = in_parts(
+                self._fields, heart_box.with_neighbours(boxes, spacing_mm[2])
+            )
+            # Beyond the box the sampler gives 0, which must mean outside.
+            phi, is_rv = 1.5 + from_box.image(phi - 1.5), from_box.image(rv_lead) > 0
+            labels[frame][(slice(None), *window)] = self._frame_labels(phi, is_rv)
+        confidence[~labels.any((2, 3))] = np.nan
+        return labels, confidence
+
+    def _frame_labels(self, phi: np.ndarray, is_rv: np.ndarray) -> np.ndarray:
+        """The bound acts on the scan's own grid, so that no resampling can open the wall again."""
+        labels = self._labels(phi, is_rv, np.zeros(len(phi), bool)).numpy()
+        if not self.is_refined:
+            return labels
+        stray_lv, stray_rv = anatomy.strays(labels)
+        phi[stray_lv], labels[stray_lv] = 1.5, BACKGROUND
+        return self._labels(phi, is_rv & ~stray_rv, ~anatomy.truly_open(labels)).numpy()
+
+
+def in_parts(function: Callable, slices: np.ndarray) -> list[np.ndarray]:
+    """The outputs of `function` over any number of slices, in bounded memory."""
+    starts = range(0, len(slices), SLICES_AT_ONCE)
+    parts = [tf.nest.flatten(function(slices[i : i + SLICES_AT_ONCE])) for i in starts]
+    return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]

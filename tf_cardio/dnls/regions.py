@@ -1,0 +1,16 @@
+"""The paper's three regions: Ω₁ cavities, Ω₂ myocardium, Ω₃ background."""
+
+import numpy as np
+
+CAVITIES, MYOCARDIUM, BACKGROUND = range(3)
+
+# The region of each label value: background, LV cavity, LV wall, RV cavity, RV wall.
+_REGION_OF_LABEL = {
+    "biventricular": np.array([BACKGROUND, CAVITIES, MYOCARDIUM, CAVITIES, MYOCARDIUM], np.int32),
+    "lv": np.array([BACKGROUND, CAVITIES, MYOCARDIUM, BACKGROUND, BACKGROUND], np.int32),
+}
+
+
+def regions_of(labels: np.ndarray, problem: str) -> np.ndarray:
+    """Labels of any shape as region indices, for `biventricular` or `lv`."""
+    return _REGION_OF_LABEL[problem][labels]

@@ -1,0 +1,38 @@
+"""The vanilla CNN of the paper's Table 1 (Bai et al., 2018)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from tf_cardio.dnls.network import FILTERS, HEAD_FILTERS, SIDE_FILTERS, UPSAMPLING_STRIDES, Trunk
+from tf_cardio.layers.blocks import block_2d
+from tf_cardio.layers.replicas import Tensor
+
+
+@keras.saving.register_keras_serializable("tf_cardio")
+class VanillaCNN(keras.Model):
+    """As `DNLSNetwork`, with 1×1 heads, fixed bilinear upsampling and no edge output."""
+
+    def __init__(self, regions: int = 3, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.trunk = Trunk()
+        self.sides = [block_2d(SIDE_FILTERS, 1) for _ in FILTERS]
+        self.up = [
+            keras.layers.UpSampling2D(stride, interpolation="bilinear")
+            for stride in UPSAMPLING_STRIDES
+        ]
+        self.head = [block_2d(HEAD_FILTERS, 1) for _ in range(2)]
+        self.classifier = keras.layers.Conv2D(regions, 1)
+
+    def build(self, input_shape: Any = None) -> None:
+        self.call(ops.zeros((1, 16, 16, 1)))
+
+    def call(self, image: Tensor, training: bool = False) -> dict[str, Tensor]:
+        features = self.trunk(image, training=training)
+        sides = [side(x, training=training) for side, x in zip(self.sides, features, strict=True)]
+        upsampled = [up(x) for up, x in zip(self.up, sides[1:], strict=True)]
+        x = ops.concatenate([sides[0], *upsampled], axis=-1)
+        for block in self.head:
+            x = block(x, training=training)
+        return {"regions": ops.cast(self.classifier(x), "float32")}

@@ -1,0 +1,82 @@
+"""A model folder as a SavedModel that needs TensorFlow alone."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tf_cardio.errors import CardioError
+from tf_cardio.runtime import start_tensorflow
+from tf_cardio.settings import Settings
+from tf_cardio.training import model_folder
+
+
+def export(model_dir: Path, output_dir: Path) -> list[str]:
+    """Writes `output_dir`, which must be new or empty, and returns the signatures' names."""
+    settings = model_folder.read_record(model_dir).settings
+    if settings.model == "interpolation" or settings.refinement == "crf":
+        raise CardioError("Interpolation and the CRF are not TensorFlow; export another model.")
+    if output_dir.exists() and any(output_dir.iterdir()):
+        raise CardioError(f"{output_dir} holds other files; give a new or empty --output_dir.")
+    start_tensorflow()
+    import tensorflow as tf
+
+    make = _dnls_signatures if settings.method == "dnls" else _cvae_signatures
+    model, signatures = make(model_dir, settings)
+    root = tf.Module()
+    root.weights = [variable.value for variable in model.variables]
+    output_dir = output_dir.resolve()
+    output_dir.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=output_dir.parent) as scratch:
+        tf.saved_model.save(root, f"{scratch}/model", signatures)
+        Path(scratch, "model").replace(output_dir)
+    return list(signatures)
+
+
+def _signature(function: Callable, **inputs: tuple) -> Any:
+    """`function` with inputs named by keyword, each given as (shape,) or (shape, dtype)."""
+    import tensorflow as tf
+
+    specs = [tf.TensorSpec(*spec, name=name) for name, spec in inputs.items()]
+    return tf.function(function).get_concrete_function(*specs)
+
+
+def _dnls_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str, Any]]:
+    from tf_cardio.dnls.inference import load_pipeline
+
+    pipeline = load_pipeline(model_dir, settings)
+    signatures = {
+        name: _signature(function, image=(shape,))
+        for name, (function, shape) in pipeline.signatures().items()
+    }
+    return pipeline.model, signatures
+
+
+def _cvae_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str, Any]]:
+    import tensorflow as tf
+
+    from tf_cardio.cvae import cvae, tl_net
+    from tf_cardio.cvae.confidence import confidence_map
+
+    model = model_folder.load_model(model_dir)
+    views = ((None, *cvae.views_shape(len(settings.views))[1:]),)
+
+    def reconstruct(seen: tf.Tensor) -> dict[str, tf.Tensor]:
+        probability = model(seen)
+        return {"probability": probability, "wall": tf.cast(probability > 0.5, tf.uint8)}
+
+    if isinstance(model, tl_net.Autoencoder):
+        reconstruction = _signature(reconstruct, wall=((None, *cvae.VOLUME_SHAPE[1:]),))
+    else:
+        reconstruction = _signature(reconstruct, views=views)
+    signatures = {"serving_default": reconstruction, "reconstruct": reconstruction}
+    if isinstance(model, cvae.CVAE):
+        signatures["confidence"] = _signature(
+            lambda views, samples, seed: {
+                "confidence": confidence_map(model, views, samples, seed)
+            },
+            views=views,
+            samples=((), tf.int32),
+            seed=((), tf.int32),
+        )
+    return model, signatures

@@ -1,0 +1,81 @@
+"""Batch normalisation that is synchronised across replicas and quick on a CPU."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from tf_cardio.layers.replicas import Tensor, replica_count, sum_over_replicas
+
+EPSILON = 1e-3
+MOMENTUM = 0.99
+
+
+@keras.saving.register_keras_serializable("tf_cardio")
+class BatchNormRelu(keras.layers.Layer):
+    """Batch norm, then ReLU.
+
+    Args:
+        phases: How many pixels share the last axis, as `subpixel.space_to_depth` packs them.
+            Statistics are pooled over them, so the result is that of the unpacked image.
+    """
+
+    def __init__(self, phases: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.phases = phases
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = (input_shape[-1] // self.phases,)
+        self.gamma = self.add_weight(shape, "ones", name="gamma", autocast=False)
+        self.beta = self.add_weight(shape, "zeros", name="beta", autocast=False)
+        state = {"trainable": False, "autocast": False, "aggregation": "only_first_replica"}
+        self.moving_mean = self.add_weight(shape, "zeros", name="moving_mean", **state)
+        self.moving_variance = self.add_weight(shape, "ones", name="moving_variance", **state)
+        self.updates = self.add_weight((), "zeros", name="updates", **state)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if not training:
+            return ops.relu(self._normalise(x, self.moving_mean, self.moving_variance))
+        if self._can_fuse():
+            y, mean, variance = self._fused(x)
+        else:
+            mean, variance = self._moments(x)
+            y = self._normalise(x, mean, variance)
+        # The first updates count for more, so that a short run forgets the initial values.
+        rate = ops.maximum(1 - MOMENTUM, 4 / (self.updates + 4))
+        self.moving_mean.assign(self.moving_mean + rate * (mean - self.moving_mean))
+        self.moving_variance.assign(self.moving_variance + rate * (variance - self.moving_variance))
+        self.updates.assign(self.updates + 1)
+        return ops.relu(y)
+
+    def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        rows = ops.reshape(ops.cast(x, "float32"), (-1, x.shape[-1]))
+        sums = ops.stack([ops.sum(rows, axis=0), ops.sum(ops.square(rows), axis=0)])
+        sums = ops.sum(ops.reshape(sum_over_replicas(sums), (2, self.phases, -1)), axis=1)
+        count = sum_over_replicas(ops.cast(ops.shape(rows)[0] * self.phases, "float32"))
+        mean = sums[0] / count
+        return mean, ops.maximum(sums[1] / count - ops.square(mean), 0)
+
+    def _normalise(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        scale = self.gamma * ops.rsqrt(variance + EPSILON)
+        shift = self.beta - mean * scale
+        scale, shift = (ops.cast(ops.tile(v, [self.phases]), x.dtype) for v in (scale, shift))
+        return x * scale + shift
+
+    def _can_fuse(self) -> bool:
+        plain = self.phases == 1 and self.compute_dtype == "float32"
+        return plain and keras.backend.backend() == "tensorflow" and replica_count() == 1
+
+    def _fused(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """TensorFlow's single kernel: twice as quick, but for one replica only."""
+        import tensorflow as tf
+
+        rows = tf.reshape(x, (-1, 1, x.shape[-2] or 1, x.shape[-1]))
+        y, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
+            rows, self.gamma.value, self.beta.value, epsilon=EPSILON
+        )
+        count = tf.cast(tf.size(x) // x.shape[-1], "float32")
+        return tf.reshape(y, tf.shape(x)), mean, unbiased * (count - 1) / count
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape

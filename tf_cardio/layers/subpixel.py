@@ -1,0 +1,113 @@
+"""Strided and transposed convolutions written as dense low-resolution ones and a reshuffle.
+
+Each layer holds the kernel of its stock Keras twin, with "same" padding, and computes the same
+function. TensorFlow's CPU gradients for the stock layers are up to fifty times slower.
+"""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from tf_cardio.layers.replicas import Tensor
+
+
+def space_to_depth(x: Tensor, stride: int) -> Tensor:
+    """(batch, *size, channels) to (batch, *size / stride, stride ** rank * channels)."""
+    _, *size, channels = ops.shape(x)
+    rank, coarse = len(size), [n // stride for n in size]
+    x = ops.reshape(x, (-1, *(n for cells in coarse for n in (cells, stride)), channels))
+    x = ops.transpose(x, (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1))
+    return ops.reshape(x, (-1, *coarse, stride**rank * channels))
+
+
+def depth_to_space(x: Tensor, stride: int) -> Tensor:
+    """The inverse of `space_to_depth`."""
+    _, *coarse, depth = ops.shape(x)
+    rank = len(coarse)
+    channels = depth // stride**rank
+    x = ops.reshape(x, (-1, *coarse, *[stride] * rank, channels))
+    interleaved = (axis for i in range(1, rank + 1) for axis in (i, i + rank))
+    x = ops.transpose(x, (0, *interleaved, 2 * rank + 1))
+    return ops.reshape(x, (-1, *(n * stride for n in coarse), channels))
+
+
+def _pad(x: Tensor, before: int, after: int) -> Tensor:
+    return ops.pad(x, [(0, 0), *[(before, after)] * (len(x.shape) - 2), (0, 0)])
+
+
+def _split_into_phases(kernel: Tensor, stride: int) -> Tensor:
+    """(*size, a, b) to (*taps, phases, a, b), where position = stride * tap + phase."""
+    *size, a, b = kernel.shape
+    flat = ops.reshape(kernel, (1, *size, a * b))
+    packed = space_to_depth(_pad(flat, 0, -size[0] % stride), stride)
+    return ops.reshape(packed, (*packed.shape[1:-1], stride ** len(size), a, b))
+
+
+@keras.saving.register_keras_serializable("tf_cardio")
+class HalvingConv(keras.layers.Layer):
+    """A 3×3 or 3×3×3 convolution at stride 2, without bias, of an input of even size."""
+
+    def __init__(self, filters: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.filters = filters
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = (*[3] * (len(input_shape) - 2), input_shape[-1], self.filters)
+        self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
+
+    def call(self, x: Tensor) -> Tensor:
+        kernel = _split_into_phases(self.kernel, 2)
+        kernel = ops.reshape(kernel, (*kernel.shape[:-3], -1, self.filters))
+        return ops.conv(_pad(space_to_depth(x, 2), 0, 1), kernel)
+
+
+@keras.saving.register_keras_serializable("tf_cardio")
+class TransposedConv(keras.layers.Layer):
+    """A 2D or 3D transposed convolution.
+
+    Args:
+        packed: Leave the output as `space_to_depth` would pack it, for pointwise layers that
+            follow. The kernel must then be at most one wider than the stride.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: int,
+        stride: int,
+        use_bias: bool = False,
+        packed: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters, self.kernel_size, self.stride = filters, kernel_size, stride
+        self.use_bias, self.packed = use_bias, packed
+        self.margin = (kernel_size - stride) // 2
+        if packed and self.margin:
+            raise ValueError(f"A packed output needs kernel_size <= {stride + 1}: {kernel_size}")
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = (*[self.kernel_size] * (len(input_shape) - 2), self.filters, input_shape[-1])
+        self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
+        if self.use_bias:
+            self.bias = self.add_weight((self.filters,), "zeros", name="bias")
+
+    def call(self, x: Tensor) -> Tensor:
+        rank = len(x.shape) - 2
+        kernel = _split_into_phases(self.kernel, self.stride)
+        kernel = ops.reshape(kernel, (*kernel.shape[:rank], -1, x.shape[-1]))
+        kernel = ops.swapaxes(ops.flip(kernel, tuple(range(rank))), -1, -2)
+        y = ops.conv(_pad(x, kernel.shape[0] - 1, math.ceil(self.margin / self.stride)), kernel)
+        if self.use_bias:
+            y = y + ops.tile(self.bias, [self.stride**rank])
+        if self.packed:
+            return y
+        y = depth_to_space(y, self.stride)
+        if not self.margin:
+            return y
+        # The gradient of y[a:b] is ten times slower than that of ops.slice.
+        batch, *size, _ = ops.shape(x)
+        shape = (batch, *(n * self.stride for n in size), self.filters)
+        return ops.slice(y, (0, *[self.margin] * rank, 0), shape)

@@ -1,0 +1,139 @@
+"""The papers' figures, and the validation curves.
+
+Each is drawn from a test subject and from a phantom: pictures of real scans carry their
+dataset's terms, and those of a phantom can be shared.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tf_cardio import evaluation
+from tf_cardio.analysis import figures
+from tf_cardio.cvae import task
+from tf_cardio.cvae.evaluation import wall_confidence
+from tf_cardio.cvae.views import cut_views
+from tf_cardio.data import datasets, shapes, stacks
+from tf_cardio.data.case import Case
+from tf_cardio.dnls import level_set, regions
+from tf_cardio.dnls.inference import PaperPipeline, load_pipeline
+from tf_cardio.reproduce.results import Results, model_folder_of, row_folder
+from tf_cardio.reproduce.rows import PROBLEMS, TABLE_1, TABLE_I, Row
+from tf_cardio.settings import Settings
+from tf_cardio.training import model_folder
+
+_SNAPSHOTS = (0, 0.05, 0.25, 1)
+_ENERGY_POINTS = 40
+
+
+def draw_curves(results: Results) -> None:
+    figure = Figure((8, 4.5), layout="constrained")
+    panel = figure.subplots()
+    for index, row in enumerate(row for row in results.runs if row == row.trained_as):
+        if history := model_folder.read_history(row_folder(results.output_dir, row)):
+            steps, dice = ([line[key] for line in history] for key in ("step", "validation_dice"))
+            panel.plot(steps, dice, (".-", ".--", ".:")[index // 10], label=row.name)
+    if panel.lines:
+        panel.set(xlabel="Training step", ylabel="Dice on validation subjects")
+        panel.grid(alpha=0.3)
+        figure.legend(loc="outside right upper", fontsize=8)
+        figures.save(figure, results.output_dir / "curves.png")
+
+
+def draw_paper_figures(output_dir: Path, settings: Mapping[Row, Settings], samples: int) -> None:
+    """Whichever figures the models in `output_dir` allow."""
+
+    def trained(rows: list[Row]) -> dict[Row, Path]:
+        return {
+            row: folder
+            for row in rows
+            if ((folder := model_folder_of(output_dir, row)) / model_folder.BEST_MODEL).is_file()
+            and (row_folder(output_dir, row) / evaluation.SUMMARY).is_file()
+        }
+
+    if models := trained([Row("cvae_1"), Row("cvae_123")]):
+        for source, case in _cases(*next((f, settings[r]) for r, f in models.items())).items():
+            figure = _figure_2(models, settings, case, samples)
+            figures.save(figure, output_dir / f"figure_2_{source}.png")
+    for problem in PROBLEMS:
+        if not (models := trained([Row(name, problem) for name in TABLE_1])):
+            continue
+        pipelines = {row: load_pipeline(folder, settings[row]) for row, folder in models.items()}
+        first = next(iter(models))
+        for source, case in _cases(models[first], settings[first]).items():
+            figure = _figure_4(pipelines, case, settings[first].regions)
+            figures.save(figure, output_dir / f"figure_4_{problem}_{source}.png")
+            if isinstance(dnls := pipelines.get(Row("dnls", problem)), PaperPipeline):
+                figures.save(_evolution(dnls, case), output_dir / f"phi_{problem}_{source}.png")
+
+
+def _cases(model_dir: Path, settings: Settings) -> dict[str, Case]:
+    """The first test subject, not one chosen for its looks."""
+    case = evaluation.choose_cases(model_folder.read_record(model_dir), settings, "test")[0]
+    if settings.dataset == "phantom":
+        return {"phantom": case}
+    phantoms = datasets.find_cases(dataclasses.replace(settings, dataset="phantom", frames=()))
+    return {settings.dataset: case, "phantom": phantoms[0]}
+
+
+def _title(case: Case) -> str:
+    kind = (
+        "Subject" if case.subject.rpartition("_")[0] != case.group or not case.group else "Phantom"
+    )
+    return f"{kind} {case.subject}, {case.frame}".replace("$", r"\$")
+
+
+def _figure_2(
+    models: Mapping[Row, Path], settings: Mapping[Row, Settings], case: Case, samples: int
+) -> Figure:
+    truth, shown = shapes.prepare_shape(case)["distance"] < 0, {}
+    for row, folder in models.items():
+        model = model_folder.load_model(folder)
+        wall = task.reconstruct(model, truth, settings[row])
+        confidence = wall_confidence(model, truth, settings[row], samples)
+        shown[TABLE_I[row.flagfile][0]] = cut_views(wall), cut_views(confidence)
+    title = f"{_title(case)}; {samples:,} samples"
+    return figures.reconstruction_figure(cut_views(truth), shown, shapes.VOXEL_MM, title)
+
+
+def _figure_4(pipelines: Mapping, case: Case, problem: str) -> Figure:
+    stack = stacks.prepare_stack(case)
+    image = stack["image"].astype(np.float32)
+    found = {
+        TABLE_1[row.flagfile][0]: pipeline(image[None], stack["spacing_mm"])[0][0]
+        for row, pipeline in pipelines.items()
+    }
+    found["Truth"] = regions.regions_of(stack["labels"], problem)
+    masks = {name: (r == regions.CAVITIES, r == regions.MYOCARDIUM) for name, r in found.items()}
+    return figures.segmentation_figure(image.clip(0, 1), masks, _title(case))
+
+
+def _evolution(pipeline: PaperPipeline, case: Case) -> Figure:
+    """φ and its two levels on the middle slice, above the energy of eq. 3."""
+    images, labels = stacks.on_network_grid(stacks.prepare_stack(case))
+    middle = slice(len(images) // 2, len(images) // 2 + 1)
+    P_R, g = pipeline.probabilities(images[middle])
+    whole = pipeline.level_set
+    leg = dataclasses.replace(whole, iterations=max(1, whole.iterations // _ENERGY_POINTS))
+    phis = [whole.start(P_R)]
+    for _ in range(_ENERGY_POINTS):
+        phis.append(leg.evolve(phis[-1], P_R, g))
+    terms = level_set.region_features(P_R), g, whole.levels, whole.lambda_, whole.epsilon
+    figure = Figure((10, 5), layout="constrained")
+    axes = figure.subplot_mosaic([list(_SNAPSHOTS), ["energy"] * len(_SNAPSHOTS)])  # type: ignore
+    window = figures.heart_window(labels > 0)
+    for share in _SNAPSHOTS:
+        index = round(share * _ENERGY_POINTS)
+        phi = np.asarray(phis[index])[0][window].T
+        shown = axes[share].imshow(phi, cmap="coolwarm", vmin=-16, vmax=24)
+        axes[share].contour(phi, whole.levels, colors=[figures.CAVITY_COLOUR, figures.WALL_COLOUR])
+        axes[share].set(title=f"Iteration {index * leg.iterations}", xticks=[], yticks=[])
+    figure.colorbar(shown, ax=axes[1], label="φ [pixels]")
+    energies = [float(level_set.energy(phi, *terms)[0]) for phi in phis]
+    axes["energy"].plot(np.arange(len(phis)) * leg.iterations, energies)
+    axes["energy"].set(xlabel="Iteration", ylabel="Energy, eq. 3")
+    figure.suptitle(_title(case), fontsize=10)
+    return figure

@@ -1,0 +1,44 @@
+"""The finished rows in an output folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tf_cardio import evaluation
+from tf_cardio.analysis import statistics
+from tf_cardio.reproduce.rows import Row, rows_of
+
+HIGH_RESOLUTION = "high_resolution"
+
+
+class Results:
+    """A row is named by its flagfile and problem. Its seeds are pooled within each subject."""
+
+    def __init__(self, method: str, output_dir: Path, part: str = "") -> None:
+        self.method, self.output_dir = method, output_dir
+        self.runs = {
+            row: evaluation.read_evaluation(folder)
+            for row in rows_of(method)
+            if ((folder := row_folder(output_dir, row) / part) / evaluation.SUMMARY).is_file()
+        }
+
+    def seeds_of(self, row: Row) -> list[evaluation.Evaluation]:
+        return [
+            result
+            for run, result in self.runs.items()
+            if (run.flagfile, run.problem) == (row.flagfile, row.problem)
+        ]
+
+    def lines(self, row: Row) -> list[Mapping[str, Any]]:
+        return [line for result in self.seeds_of(row) for line in result.rows]
+
+    def per_subject(self, row: Row, metric: str) -> dict[str, float]:
+        return statistics.per_subject(self.lines(row), metric)
+
+
+def row_folder(output_dir: Path, row: Row) -> Path:
+    return output_dir / "rows" / row.name
+
+
+def model_folder_of(output_dir: Path, row: Row) -> Path:
+    return output_dir / "models" / row.trained_as.name

@@ -1,0 +1,84 @@
+"""The rows of both tables, and the numbers that the papers print for them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tf_cardio import flagfiles
+from tf_cardio.settings import Settings
+
+# Fewer steps than this only try the machinery, on a few phantoms.
+TRIAL_STEPS = 100
+PROBLEMS = ("biventricular", "lv", "thick_rv_wall")
+SEEDED_ROWS = ("cvae_123", "tl_net")
+SEEDS = (0, 1, 2)
+ALPHAS = ("0.01", "0.1", "10")
+
+# Flagfile: the row's name, then Dice [%], Hausdorff [mm] and MassDiff [%], each mean ± s.e.m.
+TABLE_I = {
+    "vae_0": ("VAE_0", "65.48 ± 0.38", "9.32 ± 0.06", "35.37 ± 0.70"),
+    "cvae_1": ("CVAE_1", "78.08 ± 0.33", "5.29 ± 0.04", "3.94 ± 0.38"),
+    "cvae_23": ("CVAE_23", "82.90 ± 0.21", "4.43 ± 0.04", "3.93 ± 0.19"),
+    "cvae_12": ("CVAE_12", "85.21 ± 0.20", "4.46 ± 0.04", "3.73 ± 0.19"),
+    "cvae_13": ("CVAE_13", "83.18 ± 0.18", "4.77 ± 0.04", "3.69 ± 0.19"),
+    "cvae_123": ("CVAE_123", "87.92 ± 0.15", "3.99 ± 0.03", "2.70 ± 0.14"),
+    "pcvae_123": ("pCVAE_123", "87.63 ± 0.16", "4.04 ± 0.04", "3.05 ± 0.16"),
+    "tl_net": ("TL_net", "82.60 ± 0.23", "4.66 ± 0.04", "3.85 ± 0.19"),
+    "ae": ("AE", "90.45 ± 0.12", "3.46 ± 0.03", "1.50 ± 0.10"),
+    "cvae_2": ("CVAE_2",),
+    "cvae_3": ("CVAE_3",),
+    "regressor": ("regressor (no z)",),
+    "interpolation": ("interpolation",),
+    "cvae_123_cross_entropy": ("CVAE_123, cross-entropy",),
+    **{f"cvae_123_alpha_{alpha}": (f"CVAE_123, α = {alpha}",) for alpha in ALPHAS},
+}
+# Flagfile: the row's name, then Dice of cavities and of myocardium, mean ± s.d., and time.
+TABLE_1 = {
+    "vanilla_cnn": ("Vanilla CNN", "0.902 ± 0.047", "0.703 ± 0.091", "~0.06"),
+    "crf_cnn": ("CRF-CNN", "0.911 ± 0.045", "0.712 ± 0.082", "~2"),
+    "argmax": ("argmax",),
+    "dnls": ("DNLS", "0.925 ± 0.032", "0.772 ± 0.058", "~5"),
+}
+# Rows that only refine another row's network.
+_NETWORK_OF = {"crf_cnn": "vanilla_cnn", "argmax": "dnls"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One run. `problem` is empty for the CVAE."""
+
+    flagfile: str
+    problem: str = ""
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        name = self.flagfile + (f"_seed{self.seed}" if self.seed else "")
+        return f"{self.problem}/{name}" if self.problem else name
+
+    @property
+    def trained_as(self) -> "Row":
+        return dataclasses.replace(self, flagfile=_NETWORK_OF.get(self.flagfile, self.flagfile))
+
+    def settings(self, schedule: str, given: Mapping[str, Any]) -> Settings:
+        """The row's flagfile, then the schedule's, then the user's flags, then the problem's."""
+        names = [self.flagfile]
+        if schedule == "short":
+            names.append("short/dnls" if self.problem else "short/cvae")
+        if is_trial(given):
+            names.append("short/trial")
+        values = flagfiles.read_presets(*names) | dict(given) | {"seed": self.seed}
+        if self.problem:
+            values |= flagfiles.read_presets(f"problems/{self.problem}")
+        return Settings(**values)
+
+
+def is_trial(given: Mapping[str, Any]) -> bool:
+    return given.get("steps", TRIAL_STEPS) < TRIAL_STEPS
+
+
+def rows_of(method: str) -> list[Row]:
+    if method == "dnls":
+        return [Row(name, problem) for problem in PROBLEMS for name in TABLE_1]
+    repeats = [Row(name, seed=seed) for seed in SEEDS[1:] for name in SEEDED_ROWS]
+    return [*map(Row, TABLE_I), *repeats]

@@ -1,0 +1,99 @@
+"""Training and scoring every row of a paper's table."""
+
+import dataclasses
+import fnmatch
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tf_cardio import evaluation, experiment, files
+from tf_cardio.data import datasets
+from tf_cardio.errors import CardioError
+from tf_cardio.progress import say, tracked
+from tf_cardio.reproduce import tables
+from tf_cardio.reproduce.results import HIGH_RESOLUTION, Results, model_folder_of, row_folder
+from tf_cardio.reproduce.rows import Row, is_trial, rows_of
+from tf_cardio.runtime import start_tensorflow
+from tf_cardio.settings import Settings
+from tf_cardio.training import model_folder
+
+# Samples in a confidence map: for each test shape, for Fig. 2, and for either in a trial.
+SCORING_SAMPLES = 100
+FIGURE_SAMPLES = 1000
+TRIAL_SAMPLES = 4
+
+
+def reproduce(
+    method: str,
+    given: Mapping[str, Any],
+    schedule: str,
+    patterns: Sequence[str],
+    output_dir: Path,
+    high_resolution_dir: Path | None = None,
+) -> str:
+    """Runs the unfinished rows that match `patterns`, and returns the tables as Markdown.
+
+    Args:
+        given: Settings that override every row's flagfiles.
+    """
+    settings = {row: row.settings(schedule, given) for row in rows_of(method)}
+    chosen = _matching(list(settings), patterns)
+    if high_resolution_dir and method == "dnls":
+        raise CardioError("--high_resolution_dir has no images; drop it, or reproduce cvae.")
+    for row in chosen:
+        evaluation.check_crf_is_installed(settings[row])
+    real = {"dataset": "ukdhp", "data_dir": str(high_resolution_dir)} if high_resolution_dir else {}
+    datasets.load_cohort(dataclasses.replace(settings[chosen[0]], **real))
+    finished = _finished_rows(Results(method, output_dir), settings)
+    for row in tracked([row for row in chosen if row not in finished], "Rows"):
+        say(f"Row {row.name}")
+        experiment.train(row.trained_as.settings(schedule, given), model_folder_of(output_dir, row))
+        _score(
+            row, settings[row], output_dir, TRIAL_SAMPLES if is_trial(given) else SCORING_SAMPLES
+        )
+        tables.write_tables(Results(method, output_dir))
+    for row in chosen if real else ():
+        model_dir, scores = model_folder_of(output_dir, row), row_folder(output_dir, row)
+        if model_dir.is_dir() and not (scores / HIGH_RESOLUTION / evaluation.SUMMARY).is_file():
+            evaluation.evaluate(model_dir, real, "unseen", scores / HIGH_RESOLUTION)
+    start_tensorflow()
+    from tf_cardio.reproduce import figures
+
+    results = Results(method, output_dir)
+    figures.draw_curves(results)
+    samples = TRIAL_SAMPLES if is_trial(given) else FIGURE_SAMPLES
+    figures.draw_paper_figures(output_dir, settings, samples)
+    return tables.write_tables(results)
+
+
+def _matching(rows: list[Row], patterns: Sequence[str]) -> list[Row]:
+    chosen = []
+    for pattern in patterns or ["*"]:
+        found = [row for row in rows if fnmatch.fnmatch(row.name, pattern)]
+        if not found:
+            names = ", ".join(row.name for row in rows)
+            raise CardioError(f"No row matches '{pattern}'; the rows are {names}.")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def _finished_rows(results: Results, settings: Mapping[Row, Settings]) -> set[Row]:
+    """Refuses a folder whose rows had other settings: rows of one table get equal training."""
+    for row, result in results.runs.items():
+        stored = Settings.from_json(result.summary["settings"])
+        differences = stored.conflicts_with(settings[row], also="steps")
+        if differences:
+            raise CardioError(
+                f"{results.output_dir} holds another table ({'; '.join(differences)}); "
+                "repeat its settings, or give a new --output_dir."
+            )
+    return set(results.runs)
+
+
+def _score(row: Row, settings: Settings, output_dir: Path, samples: int) -> None:
+    model_dir, scores = model_folder_of(output_dir, row), row_folder(output_dir, row)
+    if (model_dir / model_folder.HISTORY).is_file():
+        with files.replacing(scores / model_folder.HISTORY) as temporary:
+            shutil.copyfile(model_dir / model_folder.HISTORY, temporary)
+    evaluation.evaluate(model_dir, dataclasses.asdict(settings), "test", scores, samples)

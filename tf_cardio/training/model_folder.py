@@ -1,0 +1,145 @@
+"""The folder that records a trained model. Only `load_model` needs TensorFlow."""
+
+import dataclasses
+import hashlib
+import importlib.metadata
+import json
+import platform
+import shutil
+from pathlib import Path
+from typing import Any
+
+import tf_cardio
+from tf_cardio import files
+from tf_cardio.errors import CardioError
+from tf_cardio.settings import PATH_SETTINGS, Settings, flag_text
+
+FORMAT_VERSION = 1
+RECORD = "model.json"
+BEST_MODEL = "model.keras"
+LAST_MODEL = "last.keras"
+TUNED_CRF = "crf.json"
+HISTORY = "history.csv"
+SHIPPED_DNLS = Path(tf_cardio.__file__).parent / "weights" / "dnls"
+SHIPPED_CVAE = SHIPPED_DNLS.with_name("cvae_123")
+_LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "nibabel")
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """
+    Attributes:
+        split: The subjects of `train`, `validation` and `test`.
+        planned_steps: The first `--steps`. Stages keep their places when a run is extended.
+    """
+
+    settings: Settings
+    split: dict[str, list[str]]
+    planned_steps: int
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise CardioError(f"{folder} has no {RECORD}; give a --model_dir that `train` wrote.")
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise CardioError(f"{folder} was written by a newer tf_cardio; upgrade to open it.")
+        settings = Settings.from_json(content["settings"])
+        return Record(settings, content["split"], content["planned_steps"])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise CardioError(f"{path} is damaged; restore it, or train in a new folder.") from None
+
+
+def reconcile(folder: Path, settings: Settings, split: dict[str, list[str]]) -> Record:
+    """The record for training in `folder`. Refuses one that holds anything else."""
+    if not (folder / RECORD).is_file():
+        if any(folder.glob("[!.]*")) and not (folder / RECORD).is_file():
+            raise CardioError(f"{folder} holds other files; give a new or empty --model_dir.")
+        return Record(settings, split, settings.steps)
+    stored = read_record(folder)
+    differences = stored.settings.conflicts_with(settings) or [
+        f"{name} subjects differ in {', '.join(changed[:3])}"
+        for name in split
+        if (changed := sorted(set(split[name]) ^ set(stored.split[name])))
+    ]
+    if differences:
+        raise CardioError(
+            f"{folder} holds another run ({'; '.join(differences)}); "
+            "repeat its settings, or give a new --model_dir."
+        )
+    return Record(settings, split, stored.planned_steps)
+
+
+def write_record(folder: Path, record: Record) -> None:
+    values = dataclasses.asdict(record.settings)
+    for name in PATH_SETTINGS:
+        values[name] = values[name] and str(Path(values[name]).resolve())
+    versions = {"tf_cardio": tf_cardio.__version__, "python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    content = {
+        "format_version": FORMAT_VERSION,
+        "settings": values,
+        "planned_steps": record.planned_steps,
+        "versions": versions,
+        "split": record.split,
+    }
+    files.write_json(folder / RECORD, content)
+    files.write_text(folder / "flags.cfg", "".join(f"{flag_text(*v)}\n" for v in values.items()))
+
+
+def read_history(folder: Path) -> list[dict[str, float]]:
+    """A row for each validation."""
+    rows = files.read_csv(folder / HISTORY) if (folder / HISTORY).is_file() else []
+    try:
+        return [
+            {key: float(cell) for key, cell in row.items() if cell} | {"step": int(row["step"])}
+            for row in rows
+        ]
+    except (ValueError, KeyError, TypeError):
+        raise CardioError(f"{folder / HISTORY} is damaged; restore it or delete it.") from None
+
+
+def save_model(model: Any, folder: Path, is_best: bool) -> None:
+    with files.replacing(folder / LAST_MODEL) as temporary:
+        model.save(temporary)
+    if is_best:
+        with files.replacing(folder / BEST_MODEL) as temporary:
+            shutil.copyfile(folder / LAST_MODEL, temporary)
+
+
+def _best_model_path(folder: Path) -> Path:
+    if not (folder / BEST_MODEL).is_file():
+        raise CardioError(f"{folder} has no {BEST_MODEL} yet; run its `train` command again.")
+    return folder / BEST_MODEL
+
+
+def load_model(folder: Path) -> Any:
+    """The Keras model that did best on the validation subjects. Import its class first."""
+    import keras
+
+    path = _best_model_path(folder)
+    try:
+        return keras.saving.load_model(path, compile=False)
+    except Exception:
+        raise CardioError(f"{path} is damaged; restore it, or copy {LAST_MODEL} over it.") from None
+
+
+def fingerprint(model_dir: Path | None) -> str:
+    """Changes whenever a segmentation model's answers could. None means the shipped one."""
+    folder = model_dir or SHIPPED_DNLS
+    settings = read_segmentation_settings(folder)
+    digest = hashlib.sha256(_best_model_path(folder).read_bytes())
+    fixed = [
+        getattr(settings, f.name) for f in dataclasses.fields(settings) if "free" not in f.metadata
+    ]
+    digest.update(repr((tf_cardio.__version__, fixed)).encode())
+    return digest.hexdigest()
+
+
+def read_segmentation_settings(folder: Path) -> Settings:
+    settings = read_record(folder).settings
+    if settings.method != "dnls":
+        raise CardioError(f"{folder} holds a {settings.model} model; give a DNLS --model_dir.")
+    return settings
