@@ -2,6 +2,17 @@ from pathlib import Path
 
 import pytest
 
+from tf_cardio.runtime import start_tensorflow
+
+start_tensorflow()
+
+import tensorflow as tf  # noqa: E402
+
+# Devices can be added only before TensorFlow first runs, so every test process gets two.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -18,3 +29,18 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """`trained(*flags)` is a model folder, trained once however many tests ask for it."""
+    from runs import train
+
+    folders = {}
+
+    def folder(*flags):
+        if flags not in folders:
+            folders[flags] = train(tmp_path_factory.mktemp("model"), *flags)
+        return folders[flags]
+
+    return folder

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from tf_cardio.layers.blocks import block_2d
+from tf_cardio.layers.blocks import conv_block
+from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import TransposedConv
 
@@ -28,7 +29,7 @@ class Trunk(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scales = [
-            [block_2d(filters, stride=2 if scale and not i else 1) for i in range(depth)]
+            [conv_block(filters, stride=2 if scale and not i else 1) for i in range(depth)]
             for scale, (filters, depth) in enumerate(zip(FILTERS, DEPTHS, strict=True))
         ]
 
@@ -53,14 +54,14 @@ class DNLSNetwork(keras.Model):
     def __init__(self, regions: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.trunk = Trunk()
-        self.c14 = [block_2d(SIDE_FILTERS) for _ in FILTERS]
+        self.c14 = [conv_block(SIDE_FILTERS) for _ in FILTERS]
         self.up = [
             TransposedConv(SIDE_FILTERS, 2 * stride - 1, stride, use_bias=True)
             for stride in UPSAMPLING_STRIDES
         ]
-        self.c15 = block_2d(HEAD_FILTERS)
-        self.c16 = block_2d(HEAD_FILTERS)
-        self.c17 = keras.layers.Conv2D(regions + 1, 1)
+        self.c15 = conv_block(HEAD_FILTERS)
+        self.c16 = conv_block(HEAD_FILTERS)
+        self.c17 = Conv(regions + 1, 1, bias=0)
 
     def build(self, input_shape: Any = None) -> None:
         self.call(ops.zeros((1, 16, 16, 1)))

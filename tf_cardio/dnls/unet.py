@@ -7,7 +7,8 @@ import keras
 from keras import ops
 
 from tf_cardio.dnls.network import split_logits
-from tf_cardio.layers.blocks import block_2d
+from tf_cardio.layers.blocks import conv_block
+from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import depth_to_space, space_to_depth
 
@@ -28,13 +29,12 @@ class UNet(keras.layers.Layer):
 
     def __init__(self, filters: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.entries = [block_2d(n, stride=2 if level else 1) for level, n in enumerate(filters)]
-        self.down = [block_2d(n) for n in filters]
-        self.bottom = block_2d(filters[-1])
-        self.lifts = [keras.layers.Conv2D(4 * n, 1, use_bias=False) for n in filters[-2::-1]]
-        self.up = [[block_2d(n), block_2d(n)] for n in filters[-2::-1]]
-        bias = keras.initializers.Constant(list(INITIAL_LOGITS * 4))
-        self.head = keras.layers.Conv2D(4 * (CLASSES + 1), 3, padding="same", bias_initializer=bias)
+        self.entries = [conv_block(n, stride=2 if level else 1) for level, n in enumerate(filters)]
+        self.down = [conv_block(n) for n in filters]
+        self.bottom = conv_block(filters[-1])
+        self.lifts = [Conv(4 * n, 1) for n in filters[-2::-1]]
+        self.up = [[conv_block(n), conv_block(n)] for n in filters[-2::-1]]
+        self.head = Conv(4 * (CLASSES + 1), bias=list(INITIAL_LOGITS * 4))
 
     def call(self, image: Tensor, training: bool = False) -> dict[str, Tensor]:
         x, skips = space_to_depth(image, 2), []

@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from tf_cardio.dnls.network import FILTERS, HEAD_FILTERS, SIDE_FILTERS, UPSAMPLING_STRIDES, Trunk
-from tf_cardio.layers.blocks import block_2d
+from tf_cardio.layers.blocks import conv_block
+from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.replicas import Tensor
 
 
@@ -17,13 +18,13 @@ class VanillaCNN(keras.Model):
     def __init__(self, regions: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.trunk = Trunk()
-        self.sides = [block_2d(SIDE_FILTERS, 1) for _ in FILTERS]
+        self.sides = [conv_block(SIDE_FILTERS, 1) for _ in FILTERS]
         self.up = [
             keras.layers.UpSampling2D(stride, interpolation="bilinear")
             for stride in UPSAMPLING_STRIDES
         ]
-        self.head = [block_2d(HEAD_FILTERS, 1) for _ in range(2)]
-        self.classifier = keras.layers.Conv2D(regions, 1)
+        self.head = [conv_block(HEAD_FILTERS, 1) for _ in range(2)]
+        self.classifier = Conv(regions, 1, bias=0)
 
     def build(self, input_shape: Any = None) -> None:
         self.call(ops.zeros((1, 16, 16, 1)))

@@ -13,7 +13,7 @@ MOMENTUM = 0.99
 
 @keras.saving.register_keras_serializable("tf_cardio")
 class BatchNormRelu(keras.layers.Layer):
-    """Batch norm, then ReLU.
+    """Batch norm in training, then ReLU.
 
     Args:
         phases: How many pixels share the last axis, as `subpixel.space_to_depth` packs them.
@@ -33,14 +33,17 @@ class BatchNormRelu(keras.layers.Layer):
         self.moving_variance = self.add_weight(shape, "ones", name="moving_variance", **state)
         self.updates = self.add_weight((), "zeros", name="updates", **state)
 
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
-        if not training:
-            return ops.relu(self._normalise(x, self.moving_mean, self.moving_variance))
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The scale and shift at inference, for the convolution before it to apply."""
+        return self._scale_and_shift(self.moving_mean, self.moving_variance)
+
+    def call(self, x: Tensor) -> Tensor:
         if self._can_fuse():
             y, mean, variance = self._fused(x)
         else:
             mean, variance = self._moments(x)
-            y = self._normalise(x, mean, variance)
+            scale, shift = (ops.cast(v, x.dtype) for v in self._scale_and_shift(mean, variance))
+            y = x * scale + shift
         # The first updates count for more, so that a short run forgets the initial values.
         rate = ops.maximum(1 - MOMENTUM, 4 / (self.updates + 4))
         self.moving_mean.assign(self.moving_mean + rate * (mean - self.moving_mean))
@@ -56,11 +59,9 @@ class BatchNormRelu(keras.layers.Layer):
         mean = sums[0] / count
         return mean, ops.maximum(sums[1] / count - ops.square(mean), 0)
 
-    def _normalise(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    def _scale_and_shift(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.gamma * ops.rsqrt(variance + EPSILON)
-        shift = self.beta - mean * scale
-        scale, shift = (ops.cast(ops.tile(v, [self.phases]), x.dtype) for v in (scale, shift))
-        return x * scale + shift
+        return ops.tile(scale, [self.phases]), ops.tile(self.beta - mean * scale, [self.phases])
 
     def _can_fuse(self) -> bool:
         plain = self.phases == 1 and self.compute_dtype == "float32"
@@ -76,6 +77,3 @@ class BatchNormRelu(keras.layers.Layer):
         )
         count = tf.cast(tf.size(x) // x.shape[-1], "float32")
         return tf.reshape(y, tf.shape(x)), mean, unbiased * (count - 1) / count
-
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return input_shape

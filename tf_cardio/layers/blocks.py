@@ -1,25 +1,31 @@
 """The convolution, batch norm and ReLU block that every network here is made of."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 
 from tf_cardio.layers.batch_norm import BatchNormRelu
+from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.replicas import Tensor
 
 
 class Block(keras.layers.Layer):
     """`convolution`, batch norm, ReLU. See `BatchNormRelu` for `phases`."""
 
-    def __init__(self, convolution: Callable[[Tensor], Tensor], phases: int = 1, **kwargs: Any):
+    def __init__(self, convolution: keras.layers.Layer, phases: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.convolution = convolution
         self.norm = BatchNormRelu(phases)
 
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.convolution.build(input_shape)
+        self.norm.build((self.convolution.filters * self.norm.phases,))
+
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        return self.norm(self.convolution(x), training=training)
+        if training:
+            return self.norm(self.convolution(x))
+        return self.convolution(x, folded=self.norm.folded())
 
 
-def block_2d(filters: int, size: int = 3, stride: int = 1, name: str | None = None) -> Block:
-    return Block(keras.layers.Conv2D(filters, size, stride, "same", use_bias=False), name=name)
+def conv_block(filters: int, size: int = 3, stride: int = 1) -> Block:
+    return Block(Conv(filters, size, stride))

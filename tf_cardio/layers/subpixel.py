@@ -10,6 +10,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from tf_cardio.layers.conv import Folded, convolve
 from tf_cardio.layers.replicas import Tensor
 
 
@@ -57,10 +58,10 @@ class HalvingConv(keras.layers.Layer):
         shape = (*[3] * (len(input_shape) - 2), input_shape[-1], self.filters)
         self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
 
-    def call(self, x: Tensor) -> Tensor:
+    def call(self, x: Tensor, folded: Folded = None) -> Tensor:
         kernel = _split_into_phases(self.kernel, 2)
         kernel = ops.reshape(kernel, (*kernel.shape[:-3], -1, self.filters))
-        return ops.conv(_pad(space_to_depth(x, 2), 0, 1), kernel)
+        return convolve(_pad(space_to_depth(x, 2), 0, 1), kernel, folded=folded)
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
@@ -94,14 +95,14 @@ class TransposedConv(keras.layers.Layer):
         if self.use_bias:
             self.bias = self.add_weight((self.filters,), "zeros", name="bias")
 
-    def call(self, x: Tensor) -> Tensor:
+    def call(self, x: Tensor, folded: Folded = None) -> Tensor:
         rank = len(x.shape) - 2
         kernel = _split_into_phases(self.kernel, self.stride)
         kernel = ops.reshape(kernel, (*kernel.shape[:rank], -1, x.shape[-1]))
         kernel = ops.swapaxes(ops.flip(kernel, tuple(range(rank))), -1, -2)
-        y = ops.conv(_pad(x, kernel.shape[0] - 1, math.ceil(self.margin / self.stride)), kernel)
-        if self.use_bias:
-            y = y + ops.tile(self.bias, [self.stride**rank])
+        x_padded = _pad(x, kernel.shape[0] - 1, math.ceil(self.margin / self.stride))
+        bias = ops.tile(self.bias, [self.stride**rank]) if self.use_bias else None
+        y = convolve(x_padded, kernel, bias=bias, folded=folded)
         if self.packed:
             return y
         y = depth_to_space(y, self.stride)

@@ -1,0 +1,33 @@
+"""Tiny training runs on phantoms."""
+
+import numpy as np
+import tensorflow as tf
+
+from tf_cardio import experiment
+from tf_cardio.flagfiles import load_settings
+
+DATA = ("--dataset=phantom", "--phantom_subjects=5", "--frames=ED", "--validation_cases=1")
+CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3")
+DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48")
+RECOMMENDED = ("--model=dnls_recommended", "--batch_size=3", "--learning_rate_decay=constant")
+
+
+def train(folder, *flags):
+    experiment.train(load_settings(*DATA, *flags), folder)
+    return folder
+
+
+def state(folder, step):
+    """Every variable of a checkpoint: the model's, then the optimisers'."""
+    reader = tf.train.load_checkpoint(str(folder / "checkpoints" / f"ckpt-{step}"))
+    names = [name for name in reader.get_variable_to_shape_map() if name.startswith("variables/")]
+    return [reader.get_tensor(name) for name in sorted(names, key=lambda n: int(n.split("/")[1]))]
+
+
+def assert_identical(a, b):
+    for x, y in zip(a, b, strict=True):
+        np.testing.assert_array_equal(x, y)
+
+
+def distance(a, b):
+    return np.sqrt(sum(np.sum((x - y) ** 2.0) for x, y in zip(a, b, strict=True)))

@@ -1,0 +1,75 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tf_cardio.layers.blocks import Block, conv_block
+from tf_cardio.layers.conv import Conv
+from tf_cardio.layers.subpixel import HalvingConv, TransposedConv, depth_to_space, space_to_depth
+
+
+def noise(*shape):
+    return tf.constant(np.random.default_rng(0).normal(size=shape).astype(np.float32))
+
+
+def assert_same_function(ours, stock, x):
+    ours(x), stock(x)
+    stock.set_weights([noise(*w.shape) for w in stock.weights])
+    ours.set_weights(stock.get_weights())
+    results = []
+    for layer in (ours, stock):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x)
+        results.append([y, *tape.gradient(y, [x, *layer.weights], noise(*y.shape))])
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (7, 4), (15, 8), (31, 16)])
+def test_transposed_conv_equals_keras_in_2d(size, stride):
+    stock = keras.layers.Conv2DTranspose(3, size, stride, "same")
+    assert_same_function(TransposedConv(3, size, stride, use_bias=True), stock, noise(2, 3, 4, 2))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_transposed_conv_equals_keras_in_3d(stride):
+    stock = keras.layers.Conv3DTranspose(3, 3, stride, "same", use_bias=False)
+    assert_same_function(TransposedConv(3, 3, stride), stock, noise(2, 3, 4, 5, 2))
+
+
+@pytest.mark.parametrize(
+    ("stock", "shape"), [(keras.layers.Conv2D, (6, 8)), (keras.layers.Conv3D, (4, 6, 8))]
+)
+def test_halving_conv_equals_keras(stock, shape):
+    assert_same_function(
+        HalvingConv(3), stock(3, 3, 2, "same", use_bias=False), noise(2, *shape, 2)
+    )
+
+
+def test_reshuffles_equal_tensorflows():
+    x = noise(2, 4, 6, 8)
+    np.testing.assert_array_equal(space_to_depth(x, 2), tf.nn.space_to_depth(x, 2))
+    np.testing.assert_array_equal(depth_to_space(x, 2), tf.nn.depth_to_space(x, 2))
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_conv_equals_keras(batch):
+    assert_same_function(
+        Conv(3, 3, 2, 0), keras.layers.Conv2D(3, 3, 2, "same"), noise(batch, 6, 7, 2)
+    )
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_block_equals_keras_in_training_and_folded(is_packed):
+    x = 3 * noise(4, 6, 6, 5) + 2
+    ours = Block(TransposedConv(3, 3, 2, packed=True), 4) if is_packed else conv_block(3)
+    convolution = keras.layers.Conv2DTranspose if is_packed else keras.layers.Conv2D
+    # Our first update replaces the moving statistics, as a momentum of 0 does.
+    norm = keras.layers.BatchNormalization(momentum=0)
+    stock = keras.Sequential([convolution(3, 3, 1 + is_packed, "same", use_bias=False), norm])
+    ours(x), stock(x)
+    stock.layers[0].set_weights(ours.convolution.get_weights())
+    for training in (True, False):
+        found = depth_to_space(ours(x, training=training), 1 + is_packed)
+        np.testing.assert_allclose(found, tf.nn.relu(stock(x, training=training)), atol=1e-4)

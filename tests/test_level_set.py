@@ -1,0 +1,149 @@
+import numpy as np
+import numpy_level_set
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy import ndimage, special
+
+from tf_cardio.analysis.metrics import dice, open_slices
+from tf_cardio.dnls import bounded_level_set, level_set
+from tf_cardio.dnls.distance import signed_distance
+from tf_cardio.dnls.level_set import NestedLevelSet
+
+
+def radius(size):
+    return np.hypot(*(np.indices((size, size)) - (size - 1) / 2))[None].astype(np.float32)
+
+
+def rings(radii, size=48, noise=0.5):
+    """Noisy probabilities of nested discs, a g that is small on their outlines, and the truth."""
+    truth = np.digitize(radius(size), radii)
+    logits = 4 * np.eye(len(radii) + 1)[truth]
+    logits += np.random.default_rng(0).normal(0, noise, logits.shape)
+    g = 1 - 0.9 * np.exp(-np.min([(radius(size) - r) ** 2 for r in radii], axis=0))
+    return special.softmax(logits, -1).astype(np.float32), g.astype(np.float32), truth
+
+
+@pytest.mark.parametrize("levels", [(0.0,), (0.0, 8.0), (0.0, 4.0, 8.0)])
+def test_velocity_is_minus_the_gradient_of_the_energy(levels):
+    def mismatch(scale):
+        """The same smooth problem on a grid `scale` times as fine."""
+        x, y = np.indices((40 * scale, 40 * scale), np.float32)[:, None] / scale
+        phi = tf.constant(scale * (np.hypot(x - 19.3, 1.2 * (y - 20.1)) - 8))
+        f = [np.cos(x / 7 + i) * np.sin(y / 9 - i) / (10 * scale) for i in range(len(levels) + 1)]
+        terms = (
+            f,
+            0.6 + 0.4 * np.sin(x / 5) * np.cos(y / 6),
+            [scale * c for c in levels],
+            1,
+            5 * scale,
+        )
+        with tf.GradientTape() as tape:
+            tape.watch(phi)
+            total = level_set.energy(phi, *terms)
+        smooth = (phi > -5 * scale) & (phi < 10 * scale)
+        expected = -tape.gradient(total, phi)[smooth]
+        return np.linalg.norm(level_set.velocity(phi, *terms)[smooth] - expected) / np.linalg.norm(
+            expected
+        )
+
+    # The two discretisations differ by O(h²).
+    assert mismatch(4) < min(0.01, mismatch(1) / 8)
+
+
+def test_data_term_is_exactly_the_derivative_of_eq_2():
+    rng = np.random.default_rng(0)
+    phi, *f = tf.unstack(rng.uniform(-4, 12, (5, 1, 9, 9)).astype(np.float32))
+    terms = f, tf.ones_like(phi), (0, 3, 8), 0, 1.5
+    with tf.GradientTape() as tape:
+        tape.watch(phi)
+        total = level_set.energy(phi, *terms)
+    np.testing.assert_allclose(
+        level_set.velocity(phi, *terms), -tape.gradient(total, phi), atol=1e-5
+    )
+
+
+def test_heaviside_has_its_closed_form():
+    np.testing.assert_allclose(
+        level_set.heaviside(tf.constant([-1.5, 0, 1.5]), 1.5), [0.25, 0.5, 0.75]
+    )
+
+
+def test_energy_falls():
+    P, g, _ = rings((8, 13))
+    ten = NestedLevelSet(iterations=10)
+    phi, energies = ten.start(P), []
+    for _ in range(20):
+        energies.append(level_set.energy(phi, level_set.region_features(P), g, (0, 8), 1, 1.5)[0])
+        phi = ten.evolve(phi, P, g)
+    assert (np.diff(energies) < 0).all()
+
+
+def test_circle_shrinks_at_the_known_rate():
+    # With a wide ε, δ is 1/(πε) everywhere and |∇φ| stays near 1, so r² = r₀² − 2λt/(πε).
+    flow = NestedLevelSet(lambda_=100 * np.pi, epsilon=100, levels=(0,), iterations=200)
+    phi = radius(96) - 30
+    phi = flow.evolve(phi, np.full((1, 96, 96, 2), 0.5, np.float32), np.ones_like(phi)).numpy()
+    area = np.clip(0.5 - phi, 0, 1).sum()
+    assert 30**2 - area / np.pi == pytest.approx(2 * 200 * 0.1, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("radii", "levels"), [((8, 13), (0, 8)), ((10,), (0,)), ((6, 11, 17), (0, 5, 10))]
+)
+def test_matches_numpy_and_finds_the_rings(radii, levels):
+    P, g, truth = rings(radii)
+    phi = NestedLevelSet(levels=levels)(P, g).numpy()
+    early = NestedLevelSet(levels=levels, iterations=20)(P, g)
+    np.testing.assert_allclose(
+        early, numpy_level_set.level_set(P, g, levels, iterations=20), atol=1e-4
+    )
+    # Later, ∇φ/|∇φ| flips at flat spots, where rounding decides which way.
+    expected = numpy_level_set.level_set(P, g, levels)
+    assert np.abs(phi - expected).mean() < 1e-3
+    found = level_set.regions_from(phi, levels).numpy()
+    np.testing.assert_array_equal(found, np.digitize(expected, levels, right=True))
+    assert min(dice(found == i, truth == i) for i in range(len(radii) + 1)) > 0.9
+
+
+def test_one_trace_serves_every_size_and_slices_do_not_mix():
+    flow = NestedLevelSet(iterations=5)
+    (P, g, _), (Q, h, _) = rings((8, 13)), rings((5, 9))
+    together = flow(np.concatenate([P, Q]), np.concatenate([g, h]))
+    np.testing.assert_allclose(together[1:], flow(Q, h), atol=1e-5)
+    flow(P[:, :31, 5:], g[:, :31, 5:])
+    assert flow.evolve.experimental_get_tracing_count() == 1
+
+
+def test_slice_without_a_cavity_is_background():
+    P = np.zeros((1, 20, 20, 3), np.float32)
+    P[..., 2] = 1
+    P[0, 5:9, 5:9] = (0, 1, 0)
+    phi = NestedLevelSet()(P, np.ones((1, 20, 20), np.float32)).numpy()
+    assert np.isfinite(phi).all()
+    assert (phi > 8).all()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(arrays(bool, array_shapes(min_dims=3, max_dims=3, max_side=24)))
+def test_signed_distance_matches_scipy(masks):
+    for mask, found in zip(masks, signed_distance(masks).numpy(), strict=True):
+        if mask.any() and not mask.all():
+            np.testing.assert_allclose(found, numpy_level_set.signed_distance(mask), atol=1e-4)
+        else:
+            assert (found < -100).all() if mask.all() else (found > 100).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bound_closes_the_wall_whatever_the_network_says(seed):
+    noise = np.random.default_rng(seed).normal(0, 30, (3, 40, 40, 4))
+    P = special.softmax(ndimage.gaussian_filter(noise, (0, 2, 2, 0)), -1).astype(np.float32)
+    phi = bounded_level_set.evolve(P, np.ones((3, 40, 40), np.float32))
+    free, closed = (
+        bounded_level_set.labels_from(field, P[..., 3] > P[..., 0]).numpy()
+        for field in (phi, bounded_level_set.bound(phi))
+    )
+    assert open_slices(free == 1, free == 2).all()
+    assert not open_slices(closed == 1, closed == 2).any()
+    np.testing.assert_array_equal(closed == 1, free == 1)

@@ -1,0 +1,64 @@
+"""The one place where a convolution is run."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from tf_cardio.layers.replicas import Tensor
+
+# Batch norm at inference, as a scale and a shift for each output channel.
+Folded = tuple[Tensor, Tensor] | None
+
+
+def convolve(
+    x: Tensor,
+    kernel: Tensor,
+    stride: int = 1,
+    padding: str = "valid",
+    bias: Tensor | None = None,
+    folded: Folded = None,
+) -> Tensor:
+    """A 2D or 3D convolution. `folded` adds batch norm and ReLU, all in one kernel."""
+    if folded is not None:
+        scale, bias = (ops.cast(part, x.dtype) for part in folded)
+        kernel = kernel * scale
+    # oneDNN runs a 2D batch of one on its reference kernel, 500 times slower than a batch of two.
+    may_be_single = len(x.shape) == 4 and x.shape[0] in (1, None)
+    if may_be_single:
+        batch = ops.shape(x)[0]
+        x = ops.pad(x, ((0, ops.cast(batch == 1, "int32")), (0, 0), (0, 0), (0, 0)))
+    y = ops.conv(x, kernel, stride, padding)
+    if bias is not None:
+        y = y + bias
+    if folded is not None:
+        y = ops.relu(y)
+    return ops.slice(y, (0, 0, 0, 0), (batch, *ops.shape(y)[1:])) if may_be_single else y
+
+
+@keras.saving.register_keras_serializable("tf_cardio")
+class Conv(keras.layers.Layer):
+    """A 2D or 3D convolution with "same" padding. `bias` is its first value, or None for none."""
+
+    def __init__(
+        self,
+        filters: int,
+        size: int = 3,
+        stride: int = 1,
+        bias: float | list[float] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters, self.size, self.stride, self._first_bias = filters, size, stride, bias
+        self.bias = None
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = (*[self.size] * (len(input_shape) - 2), input_shape[-1], self.filters)
+        self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
+        if self._first_bias is not None:
+            start = keras.initializers.Constant(np.float32(self._first_bias))
+            self.bias = self.add_weight((self.filters,), start, name="bias")
+
+    def call(self, x: Tensor, folded: Folded = None) -> Tensor:
+        return convolve(x, self.kernel, self.stride, "same", self.bias, folded)
