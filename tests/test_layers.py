@@ -6,6 +6,7 @@ import tensorflow as tf
 from tf_cardio.layers.blocks import Block, conv_block
 from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.subpixel import HalvingConv, TransposedConv, depth_to_space, space_to_depth
+from tf_cardio.training.optimizer import FusedAdam
 
 
 def noise(*shape):
@@ -73,3 +74,13 @@ def test_block_equals_keras_in_training_and_folded(is_packed):
     for training in (True, False):
         found = depth_to_space(ours(x, training=training), 1 + is_packed)
         np.testing.assert_allclose(found, tf.nn.relu(stock(x, training=training)), atol=1e-4)
+
+
+def test_fused_adam_equals_keras():
+    results = []
+    for kind in (FusedAdam, keras.optimizers.Adam):
+        variable, optimizer = keras.Variable(noise(5)), kind(0.1, epsilon=1e-8)
+        for _ in range(3):
+            optimizer.apply([variable**3], [variable])
+        results.append(variable.numpy())
+    np.testing.assert_allclose(*results, rtol=1e-4)

@@ -53,11 +53,12 @@ class BatchNormRelu(keras.layers.Layer):
 
     def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
         rows = ops.reshape(ops.cast(x, "float32"), (-1, x.shape[-1]))
-        sums = ops.stack([ops.sum(rows, axis=0), ops.sum(ops.square(rows), axis=0)])
-        sums = ops.sum(ops.reshape(sum_over_replicas(sums), (2, self.phases, -1)), axis=1)
-        count = sum_over_replicas(ops.cast(ops.shape(rows)[0] * self.phases, "float32"))
-        mean = sums[0] / count
-        return mean, ops.maximum(sums[1] / count - ops.square(mean), 0)
+        counts = ops.full(x.shape[-1:], ops.cast(ops.shape(rows)[0], "float32"))
+        sums = ops.stack([counts, ops.sum(rows, axis=0), ops.sum(ops.square(rows), axis=0)])
+        sums = ops.sum(ops.reshape(sum_over_replicas(sums), (3, self.phases, -1)), axis=1)
+        count, total, squares = ops.unstack(sums)
+        mean = total / count
+        return mean, ops.maximum(squares / count - ops.square(mean), 0)
 
     def _scale_and_shift(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.gamma * ops.rsqrt(variance + EPSILON)

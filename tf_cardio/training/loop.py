@@ -12,18 +12,14 @@ import tensorflow as tf
 
 from tf_cardio.errors import CardioError
 from tf_cardio.progress import Progress, say
-from tf_cardio.settings import Settings
 from tf_cardio.training import model_folder
 from tf_cardio.training.checkpoints import Checkpoints
 from tf_cardio.training.interruption import Interrupted, deferred_signals
 from tf_cardio.training.monitor import Monitor
+from tf_cardio.training.optimizer import new_optimizer
 from tf_cardio.training.pipeline import distributed_batches
 from tf_cardio.training.strategy import is_chief, total_over_replicas
 from tf_cardio.training.task import Stage, Task
-
-# The papers used TensorFlow 1's Adam. Keras's default is 1e-7.
-ADAM_EPSILON = 1e-8
-WARM_UP_SHARE = 0.03
 
 
 def new_model(task: Task, precision: str) -> keras.Model:
@@ -36,23 +32,6 @@ def new_model(task: Task, precision: str) -> keras.Model:
         return model
     finally:
         keras.config.set_dtype_policy(previous)
-
-
-def new_optimizer(settings: Settings, stage: Stage, steps: int) -> keras.optimizers.Optimizer:
-    rate = settings.learning_rate
-    if settings.learning_rate_decay == "cosine":
-        warm_up = int(WARM_UP_SHARE * steps)
-        rate = keras.optimizers.schedules.CosineDecay(
-            0.0, max(1, steps - warm_up), warmup_target=settings.learning_rate, warmup_steps=warm_up
-        )
-    optimizer = keras.optimizers.Adam(
-        rate, epsilon=ADAM_EPSILON, weight_decay=settings.weight_decay or None
-    )
-    optimizer.exclude_from_weight_decay([v for v in stage.variables if v.name != "kernel"])
-    if settings.precision == "mixed_float16":
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    optimizer.build(stage.variables)
-    return optimizer
 
 
 def step_function(
@@ -68,7 +47,7 @@ def step_function(
         examples = tf.cast(tf.shape(next(iter(batch.values())))[0], tf.float32)
         return {**terms, "examples": examples, "stop": tf.identity(stop)}
 
-    @tf.function
+    @tf.function(autograph=False)
     def step(batches: tf.distribute.DistributedIterator, stop: tf.Tensor) -> dict[str, tf.Tensor]:
         parts = strategy.run(replica_step, (next(batches), stop))
         return {name: strategy.reduce("SUM", part, None) for name, part in parts.items()}
