@@ -107,7 +107,7 @@ def test_confidence_is_the_mean_of_thresholded_samples(model):
     X = cut_views(shell())[None].astype(np.float32)
     x, z = model.view_encoder(X), tf.random.stateless_normal((6, 125), (3, 0))
     expected = np.mean([model.decoder(tf.concat([one[None], x], 1)) > 0 for one in z], axis=0)
-    assert 0.05 < np.mean((expected > 0) & (expected < 1))
+    assert np.mean((expected > 0) & (expected < 1)) > 0.05
     assert np.mean(np.abs(confidence_map(model, X, 6, 3) - expected) > 1e-6) < 1e-4
 
 

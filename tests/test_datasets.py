@@ -75,7 +75,8 @@ def test_extra_shapes_never_bring_a_test_subject_into_training(download, tmp_pat
     "text",
     [
         "subject,split\npatient001,test\npatient002,train\npatient003,validation\n",
-        '\ufeffMy split\r\n\r\nSplit; Subject\r\nTest;"patient001"\r\n;\r\ntrain;patient002 \r\nval;patient003',
+        '\ufeffMy split\r\n\r\nSplit; Subject\r\nTest;"patient001"\r\n;\r\n'
+        "train;patient002 \r\nval;patient003",
     ],
 )
 def test_split_file_as_people_save_it(download, text):

@@ -57,7 +57,7 @@ def test_regions_of_each_problem():
 
 def disc(shape, spacing_mm, radius_mm):
     offsets = (np.indices(shape).T - (np.array(shape) - 1) / 2) * spacing_mm[:2]
-    return (np.linalg.norm(offsets, axis=-1).T < radius_mm).astype(np.uint8)
+    return (radius_mm > np.linalg.norm(offsets, axis=-1).T).astype(np.uint8)
 
 
 def test_network_grid_has_pixels_of_one_and_a_half_mm_and_maps_back():

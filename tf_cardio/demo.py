@@ -5,7 +5,6 @@ import io
 from pathlib import Path
 
 import jinja2
-import nibabel as nib
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -43,9 +42,9 @@ def _segment(heart: phantom.Heart, output_dir: Path) -> dict:
     cine, labels = phantom.short_axis_cine(heart, FRAMES)
     nifti.write_nifti(output_dir / "phantom.nii.gz", cine)
     segment_cohort([output_dir / "phantom.nii.gz"], output_dir)
-    result = nib.Nifti1Image.load(output_dir / "phantom" / "segmentation.nii.gz")
+    result = nifti.read_nifti(output_dir / "phantom" / "segmentation.nii.gz")
     image, found, truth = (
-        np.moveaxis(a[..., 0], 2, 0) for a in (cine.array, result.dataobj, labels.array)
+        np.moveaxis(a[..., 0], 2, 0) for a in (cine.array, result.array, labels.array)
     )
     masks = {
         name: ((m == LV_CAVITY) | (m == RV_CAVITY), m == MYOCARDIUM)

@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel has the folder inside the package, a checkout beside it.
 FLAGS_DIR = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.parent / "flags"
 
-_DEFINERS = {
+_DEFINERS: dict[Any, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
@@ -72,7 +72,7 @@ def define(fields: Iterable[dataclasses.Field]) -> flags.FlagValues:
     values = flags.FlagValues()
     values.set_gnu_getopt()
     for field in fields:
-        definer = _DEFINERS.get(field.type, flags.DEFINE_list)  # type: ignore[arg-type]
+        definer = _DEFINERS.get(field.type, flags.DEFINE_list)
         definer(field.name, None, field.metadata["help"], flag_values=values)
     return values
 

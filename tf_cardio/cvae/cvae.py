@@ -8,6 +8,7 @@ from keras import ops
 from tf_cardio.cvae.decoder import Decoder
 from tf_cardio.cvae.encoders import ViewEncoder, VolumeEncoder
 from tf_cardio.data.shapes import BOX_SIZE
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 
 # Far above the prior's 0. One early step at a high learning rate could overflow exp() without it.
@@ -20,7 +21,7 @@ def views_shape(view_count: int) -> tuple[int, ...]:
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class CVAE(keras.Model):
+class CVAE(ConfiguredModel):
     """P(Y | z, X) and Q(z | Y, X).
 
     Calling it on views X (batch, 80, 80, view_count) gives the wall's probability
@@ -33,6 +34,7 @@ class CVAE(keras.Model):
 
     def __init__(
         self,
+        *,
         view_count: int = 3,
         latent_size: int = 125,
         conditional: bool = True,
@@ -41,6 +43,7 @@ class CVAE(keras.Model):
     ) -> None:
         super().__init__(**kwargs)
         self.view_count, self.latent_size = view_count, latent_size
+        self.conditional, self.pretrained_views = conditional, pretrained_views
         self.view_encoder = ViewEncoder(latent_size) if conditional else None
         self.view_decoder = Decoder(2, view_count) if pretrained_views else None
         self.volume_encoder = VolumeEncoder(latent_size)

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from tf_cardio.layers.blocks import Block
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import TransposedConv, depth_to_space
 
@@ -18,7 +19,7 @@ INITIAL_LOGIT = -3.0
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class Decoder(keras.Model):
+class Decoder(ConfiguredModel):
     """A code (batch, features) to float32 logits: (batch, 80, 80, 80, 1) for the defaults.
 
     `rank=2` gives the mirror of the view encoder, which pretrains it for pCVAE_123.

@@ -7,13 +7,14 @@ import keras
 from keras import ops
 
 from tf_cardio.layers.blocks import Block
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import HalvingConv
 
 FILTERS = (8, 16, 32, 64)
 
 
-class _Encoder(keras.Model):
+class _Encoder(ConfiguredModel):
     def __init__(self, features: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.features = features

@@ -28,14 +28,13 @@ Terms = dict[str, Tensor]
 
 
 def new_model(settings: Settings) -> keras.Model:
-    view_count, d = len(settings.views), settings.latent_size
     if settings.model == "ae":
-        return Autoencoder(d)
-    if settings.model == "tl_net":
-        return TLNet(view_count, d)
-    if settings.model == "regressor":
-        return ViewRegressor(view_count, d)
-    return CVAE(view_count, d, settings.model != "vae", settings.model == "pcvae")
+        return Autoencoder(latent_size=settings.latent_size)
+    sizes = {"view_count": len(settings.views), "latent_size": settings.latent_size}
+    if settings.model in ("tl_net", "regressor"):
+        return (TLNet if settings.model == "tl_net" else ViewRegressor)(**sizes)
+    kind = settings.model
+    return CVAE(**sizes, conditional=kind != "vae", pretrained_views=kind == "pcvae")
 
 
 def as_inputs(wall: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:

@@ -8,15 +8,17 @@ from keras import ops
 from tf_cardio.cvae.cvae import VOLUME_SHAPE, views_shape
 from tf_cardio.cvae.decoder import Decoder
 from tf_cardio.cvae.encoders import ViewEncoder, VolumeEncoder
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class Autoencoder(keras.Model):
+class Autoencoder(ConfiguredModel):
     """The wall Y (batch, 80, 80, 80, 1) to its own probability: a ceiling, not a method."""
 
-    def __init__(self, latent_size: int = 125, **kwargs: Any) -> None:
+    def __init__(self, *, latent_size: int = 125, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.latent_size = latent_size
         self.volume_encoder = VolumeEncoder(latent_size)
         self.decoder = Decoder()
 
@@ -28,10 +30,10 @@ class Autoencoder(keras.Model):
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class ViewRegressor(keras.Model):
+class ViewRegressor(ConfiguredModel):
     """Views X (batch, 80, 80, view_count) to the wall's probability (batch, 80, 80, 80, 1)."""
 
-    def __init__(self, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
+    def __init__(self, *, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.view_count, self.latent_size = view_count, latent_size
         self.view_encoder = ViewEncoder(latent_size)
@@ -48,8 +50,8 @@ class ViewRegressor(keras.Model):
 class TLNet(ViewRegressor):
     """Girdhar et al.'s network: a 3D encoder teaches the view encoder its codes."""
 
-    def __init__(self, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
-        super().__init__(view_count, latent_size, **kwargs)
+    def __init__(self, *, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
+        super().__init__(view_count=view_count, latent_size=latent_size, **kwargs)
         self.volume_encoder = VolumeEncoder(latent_size)
 
     def build(self, input_shape: Any = None) -> None:

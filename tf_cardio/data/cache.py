@@ -29,11 +29,8 @@ class Prepared:
     ) -> None:
         self.cases, self._prepare = cases, prepare
         folder = _cache_folder(settings) / f"v{FORMAT_VERSION}" / prepare.__name__
-        self._paths = [
-            folder / f"{hashlib.sha256(case.identity.encode()).hexdigest()[:32]}.npy"
-            for case in cases
-        ]
-        missing = [index for index, path in enumerate(self._paths) if not path.is_file()]
+        self.paths = [folder / file_name(case) for case in cases]
+        missing = [index for index, path in enumerate(self.paths) if not path.is_file()]
         pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         try:
             for job in tracked([pool.submit(self._store, i) for i in missing], "Preparing data"):
@@ -46,18 +43,22 @@ class Prepared:
 
     def __getitem__(self, index: int) -> Arrays:
         try:
-            record = np.load(self._paths[index], mmap_mode="r")
+            record = np.load(self.paths[index], mmap_mode="r")
         except (OSError, ValueError, EOFError):
             self._store(index)
-            record = np.load(self._paths[index], mmap_mode="r")
+            record = np.load(self.paths[index], mmap_mode="r")
         return {name: np.asarray(record[name]) for name in record.dtype.names}
 
     def _store(self, index: int) -> None:
         arrays = self._prepare(self.cases[index])
         # One structured record, because an .npz file can't be mapped.
         layout = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()], align=True)
-        with files.replacing(self._paths[index]) as temporary:
+        with files.replacing(self.paths[index]) as temporary:
             np.save(temporary, np.array(tuple(arrays.values()), layout))
+
+
+def file_name(case: Case) -> str:
+    return f"{hashlib.sha256(case.identity.encode()).hexdigest()[:32]}.npy"
 
 
 def _cache_folder(settings: Settings) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_cardio.data import stacks
-from tf_cardio.dnls import crf, network, vanilla  # noqa: F401 (registered on import)
+from tf_cardio.dnls import crf
 from tf_cardio.dnls.confidence import expected_dice
 from tf_cardio.dnls.level_set import NestedLevelSet, regions_from
 from tf_cardio.dnls.recommended import RecommendedPipeline, in_parts

@@ -7,6 +7,7 @@ from keras import ops
 
 from tf_cardio.layers.blocks import conv_block
 from tf_cardio.layers.conv import Conv
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import TransposedConv
 
@@ -43,7 +44,7 @@ class Trunk(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class DNLSNetwork(keras.Model):
+class DNLSNetwork(ConfiguredModel):
     """Images (batch, H, W, 1) in [0, 1], H and W multiples of 16, to float32 logits.
 
     Returns:
@@ -51,8 +52,9 @@ class DNLSNetwork(keras.Model):
         sigmoid is the probability of a boundary.
     """
 
-    def __init__(self, regions: int = 3, **kwargs: Any) -> None:
+    def __init__(self, *, regions: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.regions = regions
         self.trunk = Trunk()
         self.c14 = [conv_block(SIDE_FILTERS) for _ in FILTERS]
         self.up = [

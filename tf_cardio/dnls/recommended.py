@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_cardio.data import heart_box
-from tf_cardio.dnls import anatomy, bounded_level_set, unet  # noqa: F401 (registered on import)
+from tf_cardio.dnls import anatomy, bounded_level_set
 from tf_cardio.dnls.confidence import expected_dice
 from tf_cardio.dnls.locator import find_heart
 from tf_cardio.imaging.labels import BACKGROUND, RV_CAVITY

@@ -8,15 +8,17 @@ from keras import ops
 from tf_cardio.dnls.network import FILTERS, HEAD_FILTERS, SIDE_FILTERS, UPSAMPLING_STRIDES, Trunk
 from tf_cardio.layers.blocks import conv_block
 from tf_cardio.layers.conv import Conv
+from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class VanillaCNN(keras.Model):
+class VanillaCNN(ConfiguredModel):
     """As `DNLSNetwork`, with 1×1 heads, fixed bilinear upsampling and no edge output."""
 
-    def __init__(self, regions: int = 3, **kwargs: Any) -> None:
+    def __init__(self, *, regions: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.regions = regions
         self.trunk = Trunk()
         self.sides = [conv_block(SIDE_FILTERS, 1) for _ in FILTERS]
         self.up = [

@@ -51,7 +51,7 @@ class Bilinear:
 
 def centred_grid(shape: tuple[int, ...]) -> np.ndarray:
     """(2, h, w) pixel offsets from the centre of an image of `shape`."""
-    return np.indices(shape, np.float32) - (np.float32(shape)[:, None, None] - 1) / 2
+    return np.indices(shape, np.float32) - (np.array(shape, np.float32)[:, None, None] - 1) / 2
 
 
 def rotation_2d(radians: float) -> np.ndarray:

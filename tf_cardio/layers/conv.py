@@ -57,7 +57,7 @@ class Conv(keras.layers.Layer):
         shape = (*[self.size] * (len(input_shape) - 2), input_shape[-1], self.filters)
         self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
         if self._first_bias is not None:
-            start = keras.initializers.Constant(np.float32(self._first_bias))
+            start = keras.initializers.Constant(np.array(self._first_bias, np.float32))
             self.bias = self.add_weight((self.filters,), start, name="bias")
 
     def call(self, x: Tensor, folded: Folded = None) -> Tensor:

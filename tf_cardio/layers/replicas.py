@@ -1,9 +1,12 @@
 """Sums over the global batch, so that any number of replicas computes the same function."""
 
+from typing import Any, TypeAlias
+
 import keras
 from keras import ops
 
-Tensor = keras.KerasTensor
+# A tensor of whichever backend Keras runs on.
+Tensor: TypeAlias = Any
 
 
 def replica_count() -> int:

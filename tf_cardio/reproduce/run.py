@@ -43,7 +43,9 @@ def reproduce(
         raise CardioError("--high_resolution_dir has no images; drop it, or reproduce cvae.")
     for row in chosen:
         evaluation.check_crf_is_installed(settings[row])
-    real = {"dataset": "ukdhp", "data_dir": str(high_resolution_dir)} if high_resolution_dir else {}
+    real: dict[str, Any] = {}
+    if high_resolution_dir:
+        real = {"dataset": "ukdhp", "data_dir": str(high_resolution_dir)}
     datasets.load_cohort(dataclasses.replace(settings[chosen[0]], **real))
     finished = _finished_rows(Results(method, output_dir), settings)
     for row in tracked([row for row in chosen if row not in finished], "Rows"):

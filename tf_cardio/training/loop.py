@@ -108,13 +108,15 @@ class Trainer:
                     tensors = take_step(batches, tf.constant(float(bool(signals))))
                     terms = {name: float(value) for name, value in tensors.items()}
                     self.step += 1
-                    should_stop = terms.pop("stop") > 0 and self.step < self.settings.steps
+                    should_stop = terms.pop("stop") > 0
                     self._after_step(terms, should_stop)
                     progress.advance(f"loss {terms['loss']:.4f}")
                     if should_stop:
                         raise Interrupted(self.step, [*signals, signal.SIGTERM][0])
             # No worker leaves, taking the cluster down, while the chief still writes.
             total_over_replicas(self.strategy, 0)
+            if signals:
+                raise Interrupted(self.step, signals[0])
 
     def _check_start(self) -> None:
         total = total_over_replicas(self.strategy, self.step)

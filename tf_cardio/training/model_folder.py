@@ -12,6 +12,7 @@ from typing import Any
 import tf_cardio
 from tf_cardio import files
 from tf_cardio.errors import CardioError
+from tf_cardio.runtime import start_tensorflow
 from tf_cardio.settings import PATH_SETTINGS, Settings, flag_text
 
 FORMAT_VERSION = 1
@@ -22,6 +23,7 @@ TUNED_CRF = "crf.json"
 HISTORY = "history.csv"
 SHIPPED_DNLS = Path(tf_cardio.__file__).parent / "weights" / "dnls"
 SHIPPED_CVAE = SHIPPED_DNLS.with_name("cvae_123")
+_MODEL_MODULES = ("cvae.tl_net", "dnls.unet", "dnls.vanilla")
 _LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "nibabel")
 
 
@@ -116,9 +118,13 @@ def _best_model_path(folder: Path) -> Path:
 
 
 def load_model(folder: Path) -> Any:
-    """The Keras model that did best on the validation subjects. Import its class first."""
+    """The Keras model that did best on the validation subjects."""
+    start_tensorflow()
     import keras
 
+    # Importing a model's module registers its class.
+    for module in _MODEL_MODULES:
+        importlib.import_module(f"tf_cardio.{module}")
     path = _best_model_path(folder)
     try:
         return keras.saving.load_model(path, compile=False)

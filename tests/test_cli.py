@@ -1,0 +1,117 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from runs import CVAE, DNLS
+
+from tf_cardio import files, flagfiles
+from tf_cardio.cli.commands import COMMANDS
+from tf_cardio.cli.main import main
+from tf_cardio.flagfiles import load_settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_help_and_usage_errors_do_not_load_tensorflow(tmp_path):
+    calls = [[], *([name, "--help"] for name in COMMANDS), ["train", "--stepz=3"]]
+    calls += [["train", "--model_dir=m", "--data_dir=nowhere"], ["eval", "--model_dir=nowhere"]]
+    script = f"""
+import sys
+from tf_cardio.cli.main import main
+for call in {calls}:
+    main(call)
+assert "tensorflow" not in sys.modules and "keras" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, capture_output=True)
+
+
+@pytest.mark.parametrize("command", ["train", "eval"])
+def test_scripts_list_only_their_own_flags(command):
+    script = ROOT / f"run_{command}.py"
+    text = subprocess.check_output([sys.executable, script, "--help"], text=True)
+    assert ("--learning_rate" in text, "--split" in text) == (command == "train", command == "eval")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "no command 'trian'"),
+        ("train --model_dir=m --stpes=3", "did you mean --steps?"),
+        ("train --model_dir=m --steps=many", "--steps"),
+        ("train --model_dir=m --steps=0", "at least 1"),
+        ("train --model_dir=m --alpha=nan", "finite"),
+        ("train --model_dir=m --model=cvae --views=1,4", "--views=1,3"),
+        ("train --model_dir=m --model=unet", "one of dnls"),
+        ("train --model_dir=m", "--data_dir"),
+        ("train --model_dir=m --data_dir=nowhere", "not a folder"),
+        ("train --model_dir=m --data_dir=.", "no patientNNN"),
+        ("train --model_dir=m --flagfile=none.cfg", "no flagfile"),
+        ("train --dataset=phantom", "--model_dir is missing"),
+        ("eval --model_dir=.", "no model.json"),
+        ("reproduce gan --output_dir=o", "cvae or dnls"),
+        ("reproduce cvae --output_dir=o --rows=x", "No row matches"),
+        ("segment --output_dir=o", "PATH"),
+        ("segment a.nii --output_dir=o --shard=2/2", "INDEX/COUNT"),
+    ],
+)
+def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.keras"])
+def test_damaged_model_gets_one_line(trained, tmp_path, capsys, name):
+    folder = shutil.copytree(trained(*CVAE, "--steps=4"), tmp_path / "model")
+    (folder / name).write_bytes((folder / name).read_bytes()[:300])
+    capsys.readouterr()
+    assert main(["eval", f"--model_dir={folder}"]) == 1
+    assert f"{name} is damaged" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_later_flags_win_and_package_flagfiles_are_found_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings("--alpha=3", "--flagfile=flags/cvae_13.cfg", "--steps=7")
+    assert (settings.views, settings.alpha, settings.steps) == ((1, 3), 1, 7)
+
+
+def test_flagfile_as_people_save_it(tmp_path):
+    text = '\ufeff# mine\r\n--model = cvae \r\n\r\n--steps 7  # few\r\n--data_dir="my data"\r\n'
+    (tmp_path / "mine.cfg").write_bytes(text.encode())
+    expected = load_settings("--model=cvae", "--steps=7", "--data_dir=my data")
+    assert load_settings(f"--flagfile={tmp_path}/mine.cfg") == expected
+
+
+@pytest.mark.parametrize("path", sorted(flagfiles.FLAGS_DIR.rglob("*.cfg")), ids=lambda p: p.stem)
+def test_every_flagfile_parses(path):
+    assert flagfiles.expand([f"--flagfile={path}"])
+    load_settings(f"--flagfile={path}")
+
+
+def test_eval_scores_only_the_recorded_test_subjects(trained, tmp_path):
+    folder = shutil.copytree(trained(*DNLS, "--steps=4"), tmp_path / "model")
+    # More subjects change the seeded split. The model's own must still hold.
+    flags = "--phantom_subjects=30", "--level_set_iterations=3"
+    assert main(["eval", f"--model_dir={folder}", *flags]) == 0
+    rows = files.read_csv(folder / "eval/metrics.csv")
+    tested = json.loads((folder / "model.json").read_text())["split"]["test"]
+    assert [row["subject"] for row in rows] == tested
+    summary = json.loads((folder / "eval/summary.json").read_text())
+    assert summary["metrics"]["dice"]["mean"] == pytest.approx(float(rows[0]["dice"]), abs=1e-5)
+    assert "empty" in summary["empty_masks"]
+
+
+def test_demo(tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_cardio.cvae.confidence.SAMPLES", 8)
+    monkeypatch.setattr("tf_cardio.demo.FRAMES", 3)
+    assert main(["demo", f"--output_dir={tmp_path}"]) == 0
+    page = (tmp_path / "index.html").read_text()
+    assert page.count("data:image/png") == 2
+    scores = [float(line.split("<td>")[1][:5]) for line in page.splitlines() if "<th>Dice" in line]
+    assert len(scores) == 4
+    assert min(scores) > 0.7

@@ -1,0 +1,88 @@
+"""A SavedModel, in a process that never imports tf_cardio, answers as the library does."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from runs import CVAE, DNLS
+
+from tf_cardio.cvae.confidence import confidence_map
+from tf_cardio.data import phantom, stacks
+from tf_cardio.dnls.inference import load_pipeline
+from tf_cardio.errors import CardioError
+from tf_cardio.export import export
+from tf_cardio.training import model_folder
+
+SERVER = """
+import sys
+import numpy as np
+import tensorflow as tf
+
+folder = sys.argv[1]
+model, inputs, outputs = tf.saved_model.load(f"{folder}/saved"), np.load(f"{folder}/in.npz"), {}
+for name, signature in model.signatures.items():
+    arguments = {key: tf.constant(inputs[key]) for key in signature.structured_input_signature[1]}
+    outputs |= {f"{name}.{key}": value for key, value in signature(**arguments).items()}
+assert "tf_cardio" not in sys.modules
+np.savez(f"{folder}/out.npz", **outputs)
+"""
+
+
+def served(model_dir, tmp_path, **inputs):
+    export(model_dir, tmp_path / "saved")
+    assert b"PyFunc" not in (tmp_path / "saved/saved_model.pb").read_bytes()
+    np.savez(tmp_path / "in.npz", **inputs)
+    subprocess.run([sys.executable, "-c", SERVER, tmp_path], check=True, capture_output=True)
+    return np.load(tmp_path / "out.npz")
+
+
+def pipeline_of(folder):
+    return load_pipeline(folder, model_folder.read_record(folder).settings)
+
+
+def test_dnls_goes_from_image_to_labels(trained, tmp_path):
+    folder = trained(*DNLS, "--steps=4")
+    scan = phantom.short_axis_scan(phantom.generate_heart(0, "healthy"))[0]
+    images = stacks.normalise(scan.array.T[4:7, :160, :160]).clip(0, 1)
+    answers = served(folder, tmp_path, image=images[..., None])
+    pipeline = pipeline_of(folder)
+    regions = pipeline(images[None], np.array([1.5, 1.5, 8]))[0][0]
+    assert len(np.unique(regions)) == 3
+    np.testing.assert_array_equal(answers["serving_default.labels"], np.array([1, 2, 0])[regions])
+
+
+def test_recommended_model_labels_a_box(tmp_path):
+    from tf_cardio.data import heart_box
+
+    scan, labels = phantom.short_axis_scan(phantom.generate_heart(0, "healthy"))
+    image, labels = stacks.normalise(np.moveaxis(scan.array, 2, 0)), np.moveaxis(labels.array, 2, 0)
+    pose = heart_box.HeartPose.from_labels(labels, scan.spacing_mm)
+    boxes = heart_box.standardise(pose.box_sampler(image.shape[1:], scan.spacing_mm).image(image))
+    boxes = heart_box.with_neighbours(boxes, scan.spacing_mm[2])[4:7]
+    answers = served(model_folder.SHIPPED_DNLS, tmp_path, image=boxes)
+    label, _ = pipeline_of(model_folder.SHIPPED_DNLS).signatures()["serving_default"]
+    assert set(np.unique(answers["serving_default.labels"])) == {0, 1, 2, 3}
+    np.testing.assert_array_equal(answers["serving_default.labels"], label(boxes)["labels"])
+
+
+def test_cvae_reconstructs_and_gives_confidence(tmp_path):
+    from test_cvae import shell
+
+    from tf_cardio.cvae.views import cut_views
+
+    views = np.float32([cut_views(shell(ratio)) for ratio in (1, 1.1, 1.2)])
+    folder = model_folder.SHIPPED_CVAE
+    answers = served(folder, tmp_path, views=views, samples=np.int32(5), seed=np.int32(1))
+    model = model_folder.load_model(folder)
+    assert answers["reconstruct.wall"].any()
+    np.testing.assert_allclose(answers["reconstruct.probability"], model(views), atol=1e-4)
+    np.testing.assert_array_equal(
+        answers["confidence.confidence"], confidence_map(model, views, 5, 1)
+    )
+
+
+def test_export_overwrites_nothing(trained, tmp_path):
+    (tmp_path / "mine.txt").touch()
+    with pytest.raises(CardioError, match="holds other files"):
+        export(trained(*CVAE, "--steps=4"), tmp_path)
