@@ -6,10 +6,12 @@ import tensorflow as tf
 from tf_cardio import experiment
 from tf_cardio.flagfiles import load_settings
 
+# At a high rate, Adam turns a gradient that rounding has flipped into a whole step.
+RATE = "--learning_rate=1e-6"
 DATA = ("--dataset=phantom", "--phantom_subjects=5", "--frames=ED", "--validation_cases=1")
-CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3")
-DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48")
-RECOMMENDED = ("--model=dnls_recommended", "--batch_size=3", "--learning_rate_decay=constant")
+CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3", RATE)
+DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48", RATE)
+RECOMMENDED = ("--model=dnls_recommended", "--batch_size=3", "--learning_rate_decay=constant", RATE)
 
 
 def train(folder, *flags):

@@ -1,5 +1,6 @@
 """Saving and restoring the whole state of a run."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,6 +54,10 @@ class Checkpoints:
                 f"Step {step} could not be saved in {self._folder} ({cause}); free some space "
                 "and run the same command to carry on from the previous checkpoint."
             ) from None
+        finally:
+            # What a failed or killed save left behind.
+            for partial in self._folder.glob("ckpt-*_temp"):
+                shutil.rmtree(partial)
         # Newer ones are damaged, or the run would have started from them.
         kept = [other for other in self._steps() if other <= step][:KEPT]
         for old in set(self._steps()) - set(kept):

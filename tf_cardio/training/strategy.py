@@ -15,7 +15,8 @@ def choose_strategy(cpu_replicas: int) -> tf.distribute.Strategy:
             raise CardioError("--cpu_replicas is for one machine; drop it, or unset TF_CONFIG.")
         return tf.distribute.MultiWorkerMirroredStrategy()
     if not cpu_replicas:
-        return tf.distribute.MirroredStrategy()
+        gpus = tf.config.list_logical_devices("GPU")
+        return tf.distribute.MirroredStrategy([gpu.name for gpu in gpus] or ["CPU:0"])
     cpu = tf.config.list_physical_devices("CPU")[0]
     if len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < cpu_replicas:
         devices = [tf.config.LogicalDeviceConfiguration()] * cpu_replicas
