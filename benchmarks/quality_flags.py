@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tf_cardio import segmentation
+from tf_cardio.analysis.metrics import dice
 from tf_cardio.analysis.quality import FLAG_NAMES
 from tf_cardio.analysis.stack_profile import heart_box
 from tf_cardio.data import acdc, splits
@@ -75,12 +76,12 @@ def variants(scan: Volume, truth: np.ndarray, random: np.random.Generator) -> It
 
 
 def mean_dice(labels: np.ndarray, truth: np.ndarray) -> float:
-    masks = [
-        (labels[..., frame] == label, truth[..., frame] == label)
+    scores = [
+        dice(labels[..., frame] == label, truth[..., frame] == label)
         for label in (LV_CAVITY, MYOCARDIUM, RV_CAVITY)
         for frame in range(truth.shape[3])
     ]
-    return float(np.mean([2 * (a & b).sum() / max(a.sum() + b.sum(), 1) for a, b in masks]))
+    return float(np.mean(scores))
 
 
 def print_table(

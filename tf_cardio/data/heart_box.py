@@ -65,13 +65,13 @@ class HeartPose:
 
 def with_neighbours(slices: np.ndarray, slice_spacing_mm: float) -> np.ndarray:
     """(..., slices, H, W) to (..., slices, H, W, 3). An end slice stands in for a missing one."""
-    count, reach = slices.shape[-3], _reach(slice_spacing_mm)
+    count, reach = slices.shape[-3], neighbour_reach(slice_spacing_mm)
     here = np.arange(count)
     sides = [np.where((i >= 0) & (i < count), i, here) for i in (here - reach, here, here + reach)]
     return np.stack([slices[..., side, :, :] for side in sides], axis=-1)
 
 
-def _reach(slice_spacing_mm: float) -> int:
+def neighbour_reach(slice_spacing_mm: float) -> int:
     return max(1, round(NEIGHBOUR_MM / slice_spacing_mm))
 
 
@@ -141,7 +141,9 @@ def _draw_slices(stack: Arrays, rng: np.random.Generator) -> list[int]:
     # Most errors lie in the two slices at each end.
     weights = 1.0 + 0.7 * (np.minimum(np.arange(count), np.arange(count)[::-1]) < 2)
     middle = int(rng.choice(count, p=weights / weights.sum()))
-    reach = _reach(stack["spacing_mm"][2]) * rng.choice([1, -1]) * (1 + (rng.random() < 0.1))
+    reach = (
+        neighbour_reach(stack["spacing_mm"][2]) * rng.choice([1, -1]) * (1 + (rng.random() < 0.1))
+    )
     before, after = (
         i if 0 <= i < count and rng.random() > 0.12 else middle
         for i in (middle - reach, middle + reach)

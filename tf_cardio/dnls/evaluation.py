@@ -39,7 +39,23 @@ def evaluate(
     # Tracing is not part of the time that Table 1 reports.
     pipeline(data[0]["image"][None, :1], data[0]["spacing_mm"])
     indices = tracked(range(len(data)), "Evaluating")
-    return [_case_metrics(pipeline, data[index], settings) for index in indices], facts
+    rows = [_case_metrics(pipeline, data[index], settings) for index in indices]
+    if isinstance(pipeline, RecommendedPipeline):
+        _add_ejection_fraction_errors(cases, rows)
+    return rows, facts
+
+
+def _add_ejection_fraction_errors(cases: Sequence[Case], rows: list[dict[str, float]]) -> None:
+    """In percentage points, on both rows of a subject who has frames ED and ES."""
+    by_case = {(case.subject, case.frame): row for case, row in zip(cases, rows, strict=True)}
+    for (subject, _), row in by_case.items():
+        ed, es = (by_case.get((subject, frame), {}) for frame in ("ED", "ES"))
+        for side in ("lv", "rv"):
+            found, truth = (
+                es[key] / ed[key] if es and ed.get(key) else float("nan")
+                for key in (f"{side}_ml", f"true_{side}_ml")
+            )
+            row[f"{side}_ef_error_points"] = 100 * abs(found - truth)
 
 
 def _case_metrics(

@@ -5,12 +5,20 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from tf_cardio.data.heart_box import COARSE_PIXEL_MM, HeartPose, halve, with_neighbours
+from tf_cardio.data.heart_box import (
+    COARSE_PIXEL_MM,
+    HeartPose,
+    halve,
+    neighbour_reach,
+    with_neighbours,
+)
+from tf_cardio.errors import CardioError
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 from tf_cardio.imaging.resampling import Bilinear
 
 # The heart stays where it is through the cycle, so a few frames find it for all.
 FRAMES = 2
+WIDEST_FIELD_MM = 1000
 LV_RADIUS_MM = 50.0
 RV_RADIUS_MM = 85.0
 # A fifth of a small adult's cavity and wall in one slice.
@@ -27,11 +35,17 @@ def find_heart(
     """
     frames = np.unique(np.arange(FRAMES) * len(image) // FRAMES)
     extent_mm = np.array(image.shape[2:]) * spacing_mm[:2]
+    if extent_mm.max() > WIDEST_FIELD_MM:
+        raise CardioError(
+            f"The scan is {extent_mm.max():.0f} mm wide, past the limit of {WIDEST_FIELD_MM}; "
+            "check the spacing in its header, or crop it."
+        )
+    reach = neighbour_reach(spacing_mm[2])
     shape = 16 * np.ceil(extent_mm / COARSE_PIXEL_MM / 16).astype(int)
     # Sampled twice as finely and averaged, as in training.
     fine_mm = (np.indices(2 * shape, np.float32) - 0.5) * COARSE_PIXEL_MM / 2
     sampler = Bilinear(fine_mm / spacing_mm[:2, None, None], image.shape[2:])
-    coarse = with_neighbours(halve(sampler.image(image[frames])), spacing_mm[2])
+    coarse = with_neighbours(halve(sampler.image(image[frames, ::reach])), reach * spacing_mm[2])
     P = probabilities(coarse.reshape(-1, *coarse.shape[2:]))
     lv, rv = (
         np.where(p > 0.3, p, 0).sum(0)

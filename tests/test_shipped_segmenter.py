@@ -1,0 +1,93 @@
+"""`segment` with the shipped weights, on phantoms that they were never trained on."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from runs import DNLS
+from scipy import ndimage
+
+import tf_cardio
+from tf_cardio import files
+from tf_cardio.analysis.metrics import dice, open_slices
+from tf_cardio.cli.main import main
+from tf_cardio.data import phantom
+from tf_cardio.dnls.segmenter import load_segmenter
+
+
+@pytest.fixture(scope="module")
+def heart():
+    return phantom.short_axis_scan(phantom.generate_heart(0, "healthy"))
+
+
+def labels_of(array, affine):
+    return np.asarray(tf_cardio.segment(nib.Nifti1Image(array, affine)).labels.dataobj)
+
+
+def assert_alike(a, b, least):
+    assert min(dice(a == label, b == label) for label in (1, 2, 3)) > least
+
+
+def test_finds_each_structure_and_closes_the_wall(heart):
+    image, truth = heart
+    found = labels_of(image.array, image.affine)
+    assert_alike(found, truth.array, 0.75)
+    cavity, wall = (np.moveaxis(found == label, 2, 0) for label in (1, 2))
+    assert not open_slices(cavity, wall)[np.flatnonzero(cavity.any((1, 2)))[2:]].any()
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda a: a[::-1],
+        lambda a: a[:, :, ::-1],
+        lambda a: ndimage.rotate(a, 130, order=1 if a.dtype.kind == "f" else 0),
+        lambda a: np.pad(a, ((150, 0), (0, 120), (0, 0)))[:-40, 40:],
+    ],
+    ids=["mirrored", "apex_first", "rotated", "in_a_corner"],
+)
+def test_finds_the_heart_in_any_pose(heart, move):
+    image, truth = heart
+    assert_alike(labels_of(move(image.array), image.affine), move(truth.array), 0.75)
+
+
+def test_intensity_scale_and_bad_pixels_change_nothing(heart):
+    image, _ = heart
+    spoilt = image.array * np.float32(1e-6) + np.float32(0.002)
+    spoilt[50, 60, 3], spoilt[70, 40, 5] = np.nan, 1e4
+    assert_alike(labels_of(spoilt, image.affine), labels_of(image.array, image.affine), 0.998)
+
+
+@pytest.mark.parametrize("smoothing", [0, 3, 8])
+def test_noise_gets_no_volume(heart, smoothing):
+    noise = np.random.default_rng(0).normal(size=(200, 200, 10)).astype(np.float32)
+    with pytest.raises(tf_cardio.CardioError, match="No heart found"):
+        labels_of(ndimage.gaussian_filter(noise, (smoothing, smoothing, 1)), heart[0].affine)
+
+
+def test_command_measures_a_cine_beside_a_broken_file(tmp_path, capsys):
+    cine, truth = phantom.short_axis_cine(phantom.generate_heart(0, "healthy"), 4)
+    nib.save(nib.Nifti1Image(cine.array, cine.affine), tmp_path / "cine.nii")
+    (tmp_path / "empty.nii").touch()
+    paths = [str(tmp_path / name) for name in ("empty.nii", "cine.nii")]
+    assert main(["segment", *paths, f"--output_dir={tmp_path}/out"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("empty:")
+    (row,) = files.read_csv(tmp_path / "out/function.csv")
+    volumes = (truth.array == 1).sum((0, 1, 2))
+    assert (int(row["ed_frame"]), int(row["es_frame"])) == (volumes.argmax(), volumes.argmin())
+    expected = 100 * (1 - volumes.min() / volumes.max())
+    assert float(row["lv_ef_percent"]) == pytest.approx(expected, abs=8)
+
+
+def test_model_dir_takes_a_paper_model(trained, heart):
+    image = heart[0].with_array(heart[0].array[:, :, 5:7, None])
+    labels, confidence = load_segmenter(trained(*DNLS, "--steps=4"))(image)
+    assert (labels.shape, confidence.shape) == (image.array.shape, (2, 1))
+    assert labels.max() <= 3
+
+
+@pytest.mark.parametrize("study", ["siemens_study", "sunnybrook/SCD0000101"])
+def test_real_dicom_studies(shared_data, study):
+    function = tf_cardio.segment(shared_data / study).function
+    assert 20 < function.lv_ef_percent < 80
+    assert 80 < function.lv_edv_ml < 350
