@@ -64,6 +64,8 @@ def _read(path: Path) -> list[str]:
         if not match:
             raise CardioError(f"Line {number} of {path} is not a flag; write it as --name=value.")
         arguments.append(match[1] if match[3] is None else f"{match[1]}={match[3]}")
+    if not arguments:
+        raise CardioError(f"The flagfile {path} has no flags; add some, or drop --flagfile.")
     return arguments
 
 
