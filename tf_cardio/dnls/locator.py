@@ -42,8 +42,8 @@ def find_heart(
         )
     reach = neighbour_reach(spacing_mm[2])
     shape = 16 * np.ceil(extent_mm / COARSE_PIXEL_MM / 16).astype(int)
-    # Sampled twice as finely and averaged, as in training.
-    fine_mm = (np.indices(2 * shape, np.float32) - 0.5) * COARSE_PIXEL_MM / 2
+    # Sampled twice as finely and averaged, as in training, where the first sample gave the label.
+    fine_mm = np.indices(2 * shape, np.float32) * COARSE_PIXEL_MM / 2
     sampler = Bilinear(fine_mm / spacing_mm[:2, None, None], image.shape[2:])
     coarse = with_neighbours(halve(sampler.image(image[frames, ::reach])), reach * spacing_mm[2])
     P = probabilities(coarse.reshape(-1, *coarse.shape[2:]))
