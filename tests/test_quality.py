@@ -75,7 +75,7 @@ def test_doubt_counts_except_at_the_ends():
     def doubting(index):
         return np.where(np.arange(10) == index, 0.5, 0.95)[:, None]
 
-    assert list(check(ventricles().array, 0.8)) == ["low_confidence"]
+    assert list(check(ventricles().array, 0.92)) == ["low_confidence"]
     assert "slice 4" in check(ventricles().array, doubting(4))["low_confidence"]
     assert not check(ventricles().array, doubting(8))
 

@@ -1,5 +1,7 @@
 """What every heart obeys and a network that sees three slices may not."""
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
@@ -7,6 +9,8 @@ from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 
 # A basal slice stays open if the network leaves this share of its cavity's rim without a wall.
 OPEN_RIM_SHARE = 0.1
+# How far a slice's confidence must fall below its best neighbour's for it to count as atrium.
+ATRIAL_DOUBT = 0.055
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -28,24 +32,42 @@ def strays(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _main_body(mask: np.ndarray) -> np.ndarray:
-    """The largest piece, where a shift between breath-holds or one empty slice parts nothing."""
+    """The largest piece. A shift between breath-holds parts nothing, nor does one spoilt slice.
+
+    A lone slice beyond a gap is no part of it: that is an atrium or a vessel.
+    """
     cells = ndimage.maximum_filter(mask[:, ::2, ::2], (1, 3, 3))
-    cells[1:-1] |= cells[:-2] & cells[2:]
+    cells[2:-2] |= cells[:-4] & cells[1:-3] & cells[3:-1] & cells[4:]
     return largest_piece(cells).repeat(2, 1).repeat(2, 2)[:, : mask.shape[1], : mask.shape[2]]
+
+
+def _basal_half(labels: np.ndarray) -> np.ndarray:
+    """The slices of the LV's wider half, from the base inward."""
+    areas = ((labels == LV_CAVITY) | (labels == MYOCARDIUM)).sum((1, 2))
+    present = np.flatnonzero(areas)
+    first, last = present[: len(present) // 2], present[::-1][: len(present) // 2]
+    return first if areas[first].sum() >= areas[last].sum() else last
+
+
+def atrial_slices(labels: np.ndarray, confidence: np.ndarray) -> list[int]:
+    """For one frame (slices, H, W): slices above the base in which the LV is really an atrium.
+
+    The network has seen few atria. It rings them with a wall, but with clear doubt.
+    """
+    basal = _basal_half(labels)
+    if len(basal) < 2:
+        return []
+    least = confidence[basal].max() - ATRIAL_DOUBT
+    return list(itertools.takewhile(lambda index: confidence[index] < least, basal))
 
 
 def truly_open(labels: np.ndarray) -> np.ndarray:
     """For one frame (slices, H, W): which slices cut the outflow tract, where there is no wall."""
-    cavity, lv = labels == LV_CAVITY, (labels == LV_CAVITY) | (labels == MYOCARDIUM)
     is_open = np.zeros(len(labels), bool)
-    present = np.flatnonzero(cavity.any((1, 2)))
-    if not len(present):
-        return is_open
-    areas, half = lv.sum((1, 2))[present], len(present) // 2
-    from_base = present if areas[:half].sum() >= areas[len(areas) - half :].sum() else present[::-1]
-    for index in from_base[: max(1, half)]:
-        rim = ndimage.binary_dilation(cavity[index]) & ~cavity[index]
-        if (rim & ~lv[index]).sum() < OPEN_RIM_SHARE * rim.sum():
+    for index in _basal_half(labels):
+        cavity = labels[index] == LV_CAVITY
+        rim = labels[index][ndimage.binary_dilation(cavity) & ~cavity]
+        if (rim != MYOCARDIUM).sum() < OPEN_RIM_SHARE * len(rim):
             break
         is_open[index] = True
     return is_open
