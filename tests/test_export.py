@@ -44,7 +44,8 @@ def pipeline_of(folder):
 def test_dnls_goes_from_image_to_labels(trained, tmp_path):
     folder = trained(*DNLS, "--steps=4")
     scan = phantom.short_axis_scan(phantom.generate_heart(0, "healthy"))[0]
-    images = stacks.normalise(scan.array.T[4:7, :160, :160]).clip(0, 1)
+    stack = stacks.normalise(scan.array.T[4:7])
+    images = stacks.to_network_grid(stack.shape[1:], scan.spacing_mm).image(stack).clip(0, 1)
     answers = served(folder, tmp_path, image=images[..., None])
     pipeline = pipeline_of(folder)
     regions = pipeline(images[None], np.array([1.5, 1.5, 8]))[0][0]
