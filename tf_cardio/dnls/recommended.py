@@ -30,7 +30,9 @@ class RecommendedPipeline:
     @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
     def _fields(self, box: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For boxes (batch, H, W, 3): φ, the RV's lead over the background, and confidence."""
-        logits = self.model(box)
+        # A second look, mirrored and with the neighbours swapped, makes handedness immaterial.
+        first, second = self.model(box), self.model(tf.reverse(box, (2, 3)))
+        logits = {name: (first[name] + tf.reverse(second[name], (2,))) / 2 for name in first}
         P = tf.nn.softmax(logits["regions"])
         iterations = bounded_level_set.ITERATIONS if self.is_refined else 0
         phi = bounded_level_set.evolve(P, tf.sigmoid(-logits["edges"]), iterations)
