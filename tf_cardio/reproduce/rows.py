@@ -67,7 +67,7 @@ class Row:
             names.append("short/dnls" if self.problem else "short/cvae")
         if is_trial(given):
             names.append("short/trial")
-        values = flagfiles.read_presets(*names) | dict(given, seed=self.seed)
+        values: dict[str, Any] = {**flagfiles.read_presets(*names), **given, "seed": self.seed}
         if self.problem:
             values |= flagfiles.read_presets(f"problems/{self.problem}")
         return Settings(**values)
