@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tf_cardio.layers.batch_norm import BatchNormRelu
 from tf_cardio.layers.blocks import Block, conv_block
 from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.subpixel import HalvingConv, TransposedConv, depth_to_space, space_to_depth
@@ -84,3 +85,26 @@ def test_fused_adam_equals_keras():
             optimizer.apply([variable**3], [variable])
         results.append(variable.numpy())
     np.testing.assert_allclose(*results, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("channels", "phases"), [(16, 1), (8, 1), (3, 4)])
+def test_batch_norm_has_the_gradients_of_keras(channels, phases):
+    x = tf.constant(
+        3 * noise(2, 4, 6, channels * phases) + np.arange(channels * phases) / 4, "float32"
+    )
+    weights = noise(*x.shape)[::-1]
+    ours, stock = BatchNormRelu(phases), keras.layers.BatchNormalization()
+
+    def gradients(layer, apply):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(weights * apply() ** 2)
+        return tape.gradient(loss, [x, layer.gamma.value, layer.beta.value])
+
+    def unpacked():
+        return tf.reshape(tf.nn.relu(stock(tf.reshape(x, (-1, channels)), training=True)), x.shape)
+
+    for found, expected in zip(
+        gradients(ours, lambda: ours(x)), gradients(stock, unpacked), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)

@@ -30,7 +30,7 @@ def confidence_map(
         for start in tf.range(0, samples, SAMPLES_AT_ONCE):
             some = z[start : start + SAMPLES_AT_ONCE]
             code = model.code(some, tf.tile(x[None], (tf.shape(some)[0], 1)))
-            is_wall = model.decoder.packed_logits(code) > 0
+            is_wall = model.decoder(code, packed=True) > 0
             counts += tf.reduce_sum(tf.cast(is_wall, tf.float32), axis=0)
         return counts / tf.cast(samples, tf.float32)
 

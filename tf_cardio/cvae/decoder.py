@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from tf_cardio.layers.blocks import Block
+from tf_cardio.layers.conv import convolve
 from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import TransposedConv, depth_to_space
@@ -39,11 +40,8 @@ class Decoder(ConfiguredModel):
             (channels,), keras.initializers.Constant(INITIAL_LOGIT), name="head_bias"
         )
 
-    def call(self, code: Tensor, training: bool = False) -> Tensor:
-        return depth_to_space(self.packed_logits(code, training), 2)
-
-    def packed_logits(self, code: Tensor, training: bool = False) -> Tensor:
-        """The logits before the last reshuffle: (batch, 40, 40, 40, 8)."""
+    def call(self, code: Tensor, training: bool = False, packed: bool = False) -> Tensor:
+        """`packed` leaves out the last reshuffle: (batch, 40, 40, 40, 8)."""
         shape = (-1, *[SEED_SIZE] * self.rank, SEED_SIZE ** (3 - self.rank))
         x = self.seed_block(ops.reshape(self.dense(code), shape), training=training)
         for block, stride in zip(self.blocks[:-1], STRIDES, strict=False):
@@ -52,6 +50,7 @@ class Decoder(ConfiguredModel):
         # A pointwise convolution of the unpacked image is block-diagonal on the packed one.
         phases = 2**self.rank
         kernel = ops.einsum("pq,io->piqo", ops.eye(phases), ops.cast(self.head_kernel, "float32"))
-        kernel = ops.cast(ops.reshape(kernel, (x.shape[-1], -1)), x.dtype)
+        kernel, shape = ops.cast(kernel, x.dtype), (*[1] * self.rank, x.shape[-1], -1)
         bias = ops.tile(ops.cast(self.head_bias, "float32"), [phases])
-        return ops.cast(ops.matmul(x, kernel), "float32") + bias
+        logits = ops.cast(convolve(x, ops.reshape(kernel, shape)), "float32") + bias
+        return logits if packed else depth_to_space(logits, 2)

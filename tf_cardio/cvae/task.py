@@ -17,6 +17,7 @@ from tf_cardio.data import shapes
 from tf_cardio.data.cache import Arrays
 from tf_cardio.data.datasets import Cohort
 from tf_cardio.layers.replicas import Tensor, share_of_mean
+from tf_cardio.layers.subpixel import space_to_depth
 from tf_cardio.settings import Settings
 from tf_cardio.training.task import Stage, Task, Validation
 
@@ -95,7 +96,9 @@ class ReconstructionTask(Task):
 
     def _misfit(self, truth: Tensor, decoder: keras.Model, code: Tensor) -> Tensor:
         loss = losses.RECONSTRUCTION_LOSSES[self.settings.reconstruction_loss]
-        return share_of_mean(loss(truth, decoder(code, training=True)))
+        logits = decoder(code, training=True, packed=True)
+        # The voxels' order is nothing to the loss, and packing the truth needs no gradient.
+        return share_of_mean(loss(space_to_depth(truth, 2), logits))
 
     def cvae_terms(self, model: CVAE, batch: Batch) -> Terms:
         """L = DSC(Y, Ŷ) + α·D_KL[Q(z | Y, X) ‖ N(0, 1)]."""

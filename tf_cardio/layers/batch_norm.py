@@ -38,8 +38,12 @@ class BatchNormRelu(keras.layers.Layer):
         return self._scale_and_shift(self.moving_mean, self.moving_variance)
 
     def call(self, x: Tensor) -> Tensor:
-        if self._can_fuse():
-            y, mean, variance = self._fused(x)
+        if keras.backend.backend() == "tensorflow" and replica_count() == 1:
+            from tf_cardio.layers.fused_batch_norm import normalise
+
+            y, mean, variance = normalise(
+                x, self.gamma.value, self.beta.value, self.phases, EPSILON
+            )
         else:
             mean, variance = self._moments(x)
             scale, shift = (ops.cast(v, x.dtype) for v in self._scale_and_shift(mean, variance))
@@ -63,18 +67,3 @@ class BatchNormRelu(keras.layers.Layer):
     def _scale_and_shift(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.gamma * ops.rsqrt(variance + EPSILON)
         return ops.tile(scale, [self.phases]), ops.tile(self.beta - mean * scale, [self.phases])
-
-    def _can_fuse(self) -> bool:
-        plain = self.phases == 1 and self.compute_dtype == "float32"
-        return plain and keras.backend.backend() == "tensorflow" and replica_count() == 1
-
-    def _fused(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """TensorFlow's single kernel: twice as quick, but for one replica only."""
-        import tensorflow as tf
-
-        rows = tf.reshape(x, (-1, 1, x.shape[-2] or 1, x.shape[-1]))
-        y, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
-            rows, self.gamma.value, self.beta.value, epsilon=EPSILON
-        )
-        count = tf.cast(tf.size(x) // x.shape[-1], "float32")
-        return tf.reshape(y, tf.shape(x)), mean, unbiased * (count - 1) / count
