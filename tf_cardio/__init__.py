@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 from tf_cardio.errors import CardioError
 
 if TYPE_CHECKING:
+    from tf_cardio.reconstruction import reconstruct
     from tf_cardio.segmentation import segment
 
 __version__ = "0.1.0"
 
-__all__ = ["CardioError", "segment"]
+__all__ = ["CardioError", "reconstruct", "segment"]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,4 +19,8 @@ def __getattr__(name: str) -> Any:
         from tf_cardio.segmentation import segment
 
         return segment
+    if name == "reconstruct":
+        from tf_cardio.reconstruction import reconstruct
+
+        return reconstruct
     raise AttributeError(f"module 'tf_cardio' has no attribute {name!r}")

@@ -48,6 +48,11 @@ def evaluate(
         is_tuned = settings.refinement == "crf"
         validation = choose_cases(record, settings, "validation") if is_tuned else []
         scores, facts = dnls.evaluate(model_dir, settings, cases, validation)
+    elif settings.model == "surface_net":
+        from tf_cardio.surfaces import evaluation as surfaces
+        from tf_cardio.surfaces.reconstructor import load_reconstructor
+
+        scores, facts = surfaces.evaluate(load_reconstructor(model_dir), cases)
     else:
         from tf_cardio.cvae import evaluation as cvae
 
@@ -60,7 +65,7 @@ def evaluate(
         "format_version": FORMAT_VERSION,
         "split": split,
         "subjects": len({case.subject for case in cases}),
-        "metrics": {name: statistics.summarise(rows, name) for name in scores[0]},
+        "metrics": {name: statistics.summarise(rows, name) for name in max(scores, key=len)},
         "dice_by_group": {
             group: statistics.summarise([row for row in rows if row["group"] == group], "dice")
             for group in sorted({case.group for case in cases} - {""})
@@ -92,7 +97,9 @@ def check_crf_is_installed(settings: Settings) -> None:
 
 def choose_cases(record: model_folder.Record, settings: Settings, split: str) -> list[Case]:
     """The model's own split of its own data. In other data, never a subject that it has seen."""
-    cohort = datasets.load_cohort(dataclasses.replace(settings, extra_labels_dir=""))
+    cohort = datasets.load_cohort(
+        dataclasses.replace(settings, extra_labels_dir="", extra_phantoms=0)
+    )
     cases = [case for part in cohort.values() for case in part]
     recorded = record.split if settings.dataset == record.settings.dataset else {}
     wanted = set(recorded.get(split, ()))
@@ -148,8 +155,9 @@ def compare(first: Path, second: Path) -> dict[str, statistics.Comparison]:
         values = [evaluation.summary["settings"][name] for evaluation in (a, b)]
         if values[0] != values[1]:
             raise CardioError(f"The two differ in --{name} ({' and '.join(values)}); match them.")
-    if ("hd95_mm" in a.summary["metrics"]) != ("hd95_mm" in b.summary["metrics"]):
-        raise CardioError("One segments and the other reconstructs; compare two of a kind.")
+    for telling in ("hd95_mm", "dice_stack"):
+        if (telling in a.summary["metrics"]) != (telling in b.summary["metrics"]):
+            raise CardioError("The two were scored on different tasks; compare two of a kind.")
     shared = set.intersection(*({(r["subject"], r["frame"]) for r in e.rows} for e in (a, b)))
     rows = [[r for r in e.rows if (r["subject"], r["frame"]) in shared] for e in (a, b)]
     comparisons = {}

@@ -50,6 +50,10 @@ def new_task(settings: Settings, cohort: datasets.Cohort) -> "Task":
         from tf_cardio.dnls.recommended_task import RecommendedTask
 
         return RecommendedTask(settings, cohort)
+    if settings.model == "surface_net":
+        from tf_cardio.surfaces.task import SurfaceTask
+
+        return SurfaceTask(settings, cohort)
     if settings.method == "dnls":
         from tf_cardio.dnls.task import SegmentationTask
 

@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel has the folder inside the package, a checkout beside it.
 FLAGS_DIR = _PACKAGE / "flags" if (_PACKAGE / "flags").is_dir() else _PACKAGE.parent / "flags"
 
+_RECOMMENDED = {"dnls_recommended": "recommended/dnls", "surface_net": "recommended/reconstruction"}
 _DEFINERS: dict[Any, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
@@ -108,7 +109,7 @@ def parse(
 def with_paper_defaults(given: dict[str, Any]) -> Settings:
     """Settings in which whatever was not given is as the model's own flagfile has it."""
     model = Settings(model=given.get("model", Settings.model))
-    name = "recommended/dnls" if model.model == "dnls_recommended" else f"paper/{model.method}"
+    name = _RECOMMENDED.get(model.model, f"paper/{model.method}")
     return Settings(**read_presets(name) | given)
 
 

@@ -1,8 +1,7 @@
 """The files that `tf-cardio segment` writes."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,8 @@ import numpy as np
 from tf_cardio import cohort, files, segmentation
 from tf_cardio.analysis import report, report_contours, report_plots
 from tf_cardio.analysis.measurements import FrameMeasurements, Function
-from tf_cardio.analysis.quality import Flag
+from tf_cardio.cohort_tables import Tables, field_names
+from tf_cardio.data.label_maps import SEGMENTATION_FILE
 from tf_cardio.imaging import nifti
 from tf_cardio.imaging.scan import read_scan
 from tf_cardio.segmentation import LabelledScan, Segmentation, Segmenter
@@ -19,7 +19,7 @@ from tf_cardio.segmentation import LabelledScan, Segmentation, Segmenter
 # Raise this when a case's stored result, or the way it is measured, changes.
 RESULT_VERSION = 1
 
-_LABELS_FILE, _SCAN_FILE = "segmentation.nii.gz", "scan.nii.gz"
+_SCAN_FILE = "scan.nii.gz"
 _CONTOURS = report.Figure(
     "contours.jpg",
     "Slices from the base (0) to the apex. Orange: endocardium. Green: epicardium. Blue: RV.",
@@ -48,6 +48,22 @@ _REPORT_COLUMNS = (
 )
 
 
+def _summarise(result: dict[str, Any]) -> dict[str, Any]:
+    frames = result["frames"]
+    values = result["function"] or max(frames, key=lambda frame: frame["confidence"])
+    return values | {"confidence": min(frame["confidence"] for frame in frames)}
+
+
+_TABLES = Tables(
+    "Cardiac segmentation",
+    [*field_names(FrameMeasurements), "confidence"],
+    field_names(Function),
+    _REPORT_COLUMNS,
+    _FIGURES,
+    _summarise,
+)
+
+
 def segment_cohort(
     paths: Sequence[Path],
     output_dir: Path,
@@ -58,7 +74,7 @@ def segment_cohort(
     from tf_cardio.training.model_folder import fingerprint
 
     load = functools.partial(segmentation.load_segmenter, model_dir)
-    job = segment_job(output_dir, load, fingerprint(model_dir))
+    job = segment_job(output_dir, load, fingerprint(model_dir, "dnls"))
     return cohort.run_cohort(job, paths, output_dir, shard)
 
 
@@ -69,17 +85,17 @@ def segment_job(
         command="segment",
         result_version=RESULT_VERSION,
         model=fingerprint,
-        case_files=(_LABELS_FILE, _SCAN_FILE, *(figure.file for figure in _FIGURES)),
+        case_files=(SEGMENTATION_FILE, _SCAN_FILE, *(figure.file for figure in _FIGURES)),
         read=read_scan,
         load_model=lambda: functools.partial(segmentation.label_scan, segmenter=load_segmenter()),
         write=_write_case,
-        join=functools.partial(_write_tables, output_dir),
+        join=functools.partial(_TABLES.write, output_dir),
     )
 
 
 def _write_case(labelled: LabelledScan, folder: Path) -> dict[str, Any]:
     result = segmentation.measure_scan(labelled)
-    nifti.save_nifti(folder / _LABELS_FILE, result.labels)
+    nifti.save_nifti(folder / SEGMENTATION_FILE, result.labels)
     if result.assembled_scan is not None:
         nifti.save_nifti(folder / _SCAN_FILE, result.assembled_scan)
     _write_figures(labelled, result, folder)
@@ -123,55 +139,3 @@ def _write_figures(labelled: LabelledScan, result: Segmentation, folder: Path) -
     if np.isfinite(result.wall_thickness_mm).any():
         svg = report_plots.bullseye_svg(result.wall_thickness_mm, labelled.orientation is not None)
         files.write_text(folder / _THICKNESS.file, svg)
-
-
-def _write_tables(output_dir: Path, records: Callable[[], Iterator[cohort.Record]]) -> None:
-    def rows(of_result: Callable[[dict[str, Any]], list[dict[str, Any]]]) -> Iterator[dict]:
-        for record in records():
-            if record.result:
-                flags = ";".join(record.result["flags"])
-                for row in of_result(record.result):
-                    yield {"case": record.name, **row, "flags": flags, "source": record.source}
-
-    def function_rows() -> Iterator[dict]:
-        return rows(lambda result: [result["function"]] if result["function"] else [])
-
-    files.write_csv(
-        output_dir / "measurements.csv",
-        rows(lambda result: result["frames"]),
-        ["case", *_field_names(FrameMeasurements), "confidence", "flags", "source"],
-    )
-    if any(function_rows()):
-        columns = ["case", *_field_names(Function), "flags", "source"]
-        files.write_csv(output_dir / "function.csv", function_rows(), columns)
-    else:
-        (output_dir / "function.csv").unlink(missing_ok=True)
-    report.write_report(
-        output_dir / "report.html",
-        "Cardiac segmentation",
-        _REPORT_COLUMNS,
-        lambda: map(_report_entry, records()),
-    )
-
-
-def _field_names(row_type: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(row_type)]
-
-
-def _report_entry(record: cohort.Record) -> report.Entry:
-    facts = {"Source": record.source}
-    if record.result is None:
-        return report.Entry(record.name, record.model, facts=facts, error=record.error)
-    frames, function = record.result["frames"], record.result["function"]
-    facts |= {"Read": record.result["description"], "Model": record.model[:12]}
-    if function:
-        facts["Frames"] = f"ED {function['ed_frame']}, ES {function['es_frame']}"
-    values = function or max(frames, key=lambda frame: frame["confidence"])
-    return report.Entry(
-        name=record.name,
-        model=record.model,
-        values={**values, "confidence": min(frame["confidence"] for frame in frames)},
-        flags=[Flag(name, reason) for name, reason in record.result["flags"].items()],
-        figures=[figure for figure in _FIGURES if figure.file in record.files],
-        facts=facts,
-    )

@@ -12,6 +12,7 @@ from tf_cardio.errors import CardioError
 
 DNLS_MODELS = ("dnls", "vanilla_cnn", "dnls_recommended")
 CVAE_MODELS = ("cvae", "pcvae", "vae", "ae", "tl_net", "regressor", "interpolation")
+CVAE_MODELS += ("surface_net",)
 PATH_SETTINGS = ("data_dir", "extra_labels_dir", "cache_dir")
 
 
@@ -33,10 +34,14 @@ class Settings:
     cache_dir: str = setting("", "Prepared data; by default the user's cache folder.", free=True)
     frames: tuple[str, ...] = setting((), "Frames to use, such as ED,ES; empty for all.")
     label_values: tuple[str, ...] = setting(
-        ("lv=1", "wall=2", "rv=3", "rv_wall=4"), "What the values mean in --dataset=folder."
+        ("lv=1", "wall=2", "rv=3", "rv_wall=4"),
+        "What the values mean, in --dataset=folder or to reconstruct.",
     )
     phantom_subjects: int = setting(100, "Hearts in --dataset=phantom.", at_least=3, at_most=10**5)
     phantom_groups: tuple[str, ...] = setting((), "Kinds of phantom; empty for all four.")
+    extra_phantoms: int = setting(
+        0, "Phantoms added to the training set.", at_least=0, at_most=10**5
+    )
 
     seed: int = setting(0, "Fixes the weights' start and every batch.", at_least=0, at_most=2**31)
     steps: int = setting(1, "Training steps; raise it to extend a run.", at_least=1, free=True)

@@ -22,7 +22,7 @@ class Column:
 
 @dataclasses.dataclass(frozen=True)
 class Figure:
-    """A picture in the case's folder."""
+    """A picture or a page in the case's folder."""
 
     file: str
     caption: str

@@ -101,7 +101,9 @@ def _draw_tile(grey: np.ndarray, labels: np.ndarray, to_box: tuple[float, ...]) 
     for values, colour in _OUTLINES:
         mask = np.logical_or.reduce([labels == value for value in values])
         if mask.any():
-            inside = np.asarray(resample(mask * np.uint8(255))) > 127
-            edge = (inside ^ np.roll(inside, 1, 0)) | (inside ^ np.roll(inside, 1, 1))
-            tile.paste(colour, mask=Image.fromarray(edge))
+            tile.paste(colour, mask=outline(np.asarray(resample(mask * np.uint8(255))) > 127))
     return tile
+
+
+def outline(inside: np.ndarray) -> Image.Image:
+    return Image.fromarray((inside ^ np.roll(inside, 1, 0)) | (inside ^ np.roll(inside, 1, 1)))

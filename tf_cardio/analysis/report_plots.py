@@ -56,7 +56,7 @@ def curves_svg(
 def bullseye_svg(thickness_mm: np.ndarray, is_oriented: bool) -> str:
     """Plots (17,) thicknesses as seen from the apex, or only the rings if not `is_oriented`."""
     sectors = list(_sectors(thickness_mm, is_oriented))
-    stops = {mm / _THICKNESS_STOPS_MM[-1]: _colour(mm) for mm in _THICKNESS_STOPS_MM}
+    stops = {mm / _THICKNESS_STOPS_MM[-1]: thickness_colour(mm) for mm in _THICKNESS_STOPS_MM}
     return report.render(
         "report_bullseye.svg",
         sectors=sectors,
@@ -82,7 +82,7 @@ def _sectors(thickness_mm: np.ndarray, is_oriented: bool) -> Iterator[dict[str, 
             mm = float(thickness_mm[first + index])
             yield {
                 "path": path + "Z",
-                "fill": "#e3e6ea" if math.isnan(mm) else _colour(mm),
+                "fill": "#e3e6ea" if math.isnan(mm) else thickness_colour(mm),
                 "text": "–" if math.isnan(mm) else f"{mm:.1f}",
                 "ink": "#fff" if mm > _DARK_FROM_MM else "#1c2530",
                 "at": _point((outer + inner) / 2 if inner else 0, index / drawn),
@@ -96,11 +96,14 @@ def _point(radius: float, turn: float) -> tuple[float, float]:
     return round(-radius * math.sin(angle), 1), round(-radius * math.cos(angle), 1)
 
 
-def _colour(mm: float) -> str:
-    channels = (
-        np.interp(mm, _THICKNESS_STOPS_MM, rgb) for rgb in np.transpose(_THICKNESS_STOPS_RGB)
-    )
-    return "#" + "".join(f"{round(channel):02x}" for channel in channels)
+def thickness_rgb(mm: np.ndarray | float) -> np.ndarray:
+    """uint8 (..., 3)."""
+    channels = [np.interp(mm, _THICKNESS_STOPS_MM, c) for c in np.transpose(_THICKNESS_STOPS_RGB)]
+    return np.stack(channels, axis=-1).round().astype(np.uint8)
+
+
+def thickness_colour(mm: float) -> str:
+    return "#" + thickness_rgb(mm).tobytes().hex()
 
 
 def _round_step(least: float) -> float:

@@ -83,17 +83,26 @@ def _demo(options: Options, given: Given, arguments: list[str]) -> None:
     print(f"Open {run_demo(Path(options.output_dir))}")
 
 
-def _segment(options: Options, given: Given, arguments: list[str]) -> int:
+def _cohort(options: Options, arguments: list[str]) -> tuple[list[Path], Path, Path | None, Any]:
     shard = re.fullmatch(r"(\d+)/(\d+)", options.shard)
     if not shard or int(shard[1]) >= int(shard[2]):
         raise CardioError(
             f"--shard={options.shard} is not INDEX/COUNT; give 0/8 to 7/8 for 8 jobs."
         )
+    folders = Path(options.output_dir), _optional(options.model_dir)
+    return list(map(Path, arguments)), *folders, (int(shard[1]), int(shard[2]))
+
+
+def _segment(options: Options, given: Given, arguments: list[str]) -> int:
     from tf_cardio.segment_cohort import segment_cohort
 
-    folders = Path(options.output_dir), _optional(options.model_dir)
-    failures = segment_cohort(list(map(Path, arguments)), *folders, (int(shard[1]), int(shard[2])))
-    return int(failures > 0)
+    return int(segment_cohort(*_cohort(options, arguments)) > 0)
+
+
+def _reconstruct(options: Options, given: Given, arguments: list[str]) -> int:
+    from tf_cardio.reconstruct_cohort import reconstruct_cohort
+
+    return int(reconstruct_cohort(*_cohort(options, arguments), given.get("label_values", ())) > 0)
 
 
 def _train(options: Options, given: Given, arguments: list[str]) -> None:
@@ -159,6 +168,14 @@ COMMANDS = {
         "PATH... --output_dir=DIR [--model_dir=DIR]",
         _segment,
         ["output_dir", "model_dir", "shard"],
+        positional=(1, float("inf")),
+    ),
+    "reconstruct": Command(
+        "Builds left ventricles in 3D from label maps, or from the output of segment.",
+        "PATH... --output_dir=DIR [--model_dir=DIR] [--label_values=lv=1,wall=2]",
+        _reconstruct,
+        ["output_dir", "model_dir", "shard"],
+        ["label_values"],
         positional=(1, float("inf")),
     ),
     "train": Command(

@@ -51,7 +51,7 @@ def _fail(message: str, status: int) -> int:
 
 
 def _overview() -> str:
-    lines = [f"  {name:<11}{command.summary}" for name, command in COMMANDS.items()]
+    lines = [f"  {name:<13}{command.summary}" for name, command in COMMANDS.items()]
     return "\n".join(["usage: tf-cardio COMMAND [flags]\n", *lines, "\nEach command has --help."])
 
 

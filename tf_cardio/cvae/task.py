@@ -45,10 +45,14 @@ def as_inputs(wall: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndar
 
 
 def reconstruct(model: keras.Model, wall: np.ndarray, settings: Settings) -> np.ndarray:
-    """The model's wall (80, 80, 80). Only the autoencoder is shown more than the views."""
+    return wall_probability(model, wall, settings) > 0.5
+
+
+def wall_probability(model: keras.Model, wall: np.ndarray, settings: Settings) -> np.ndarray:
+    """(80, 80, 80) at z = 0. Only the autoencoder is shown more than the views."""
     Y, X = as_inputs(wall, settings)
     seen = Y if isinstance(model, Autoencoder) else X
-    return model.predict_on_batch(seen[None])[0, ..., 0] > 0.5
+    return model.predict_on_batch(seen[None])[0, ..., 0]
 
 
 def latent_statistics(

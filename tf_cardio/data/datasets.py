@@ -14,6 +14,8 @@ Cohort = dict[str, list[Case]]
 
 # Raise it when the generator changes what a seed gives, so that caches are not reused.
 PHANTOM_VERSION = 1
+# Beyond every subject of --dataset=phantom, so that none of them is trained on as an extra.
+_FIRST_EXTRA_SEED = 10**6
 
 
 def load_cohort(settings: Settings) -> Cohort:
@@ -26,6 +28,9 @@ def load_cohort(settings: Settings) -> Cohort:
         # The official download holds the same subjects, as its test set.
         present = {case.subject for case in cases}
         cohort["train"] += [c for c in _usable(extra, settings) if c.subject not in present]
+    if settings.extra_phantoms:
+        seeds = range(_FIRST_EXTRA_SEED, _FIRST_EXTRA_SEED + settings.extra_phantoms)
+        cohort["train"] += _usable(_phantom_cases(settings, seeds), settings)
     return cohort
 
 
@@ -35,7 +40,7 @@ def subjects_of(cohort: Mapping[str, Sequence[Case]]) -> dict[str, list[str]]:
 
 def find_cases(settings: Settings) -> list[Case]:
     if settings.dataset == "phantom":
-        return _usable(_phantom_cases(settings), settings)
+        return _usable(_phantom_cases(settings, range(settings.phantom_subjects)), settings)
     data_dir = _folder("data_dir", settings.data_dir)
     if settings.dataset == "acdc":
         return _usable(acdc.find_cases(data_dir), settings)
@@ -84,12 +89,12 @@ def _split(settings: Settings, cases: list[Case]) -> dict[str, str]:
     return splits.seeded_split(groups, held_out)
 
 
-def _phantom_cases(settings: Settings) -> list[Case]:
+def _phantom_cases(settings: Settings, seeds: range) -> list[Case]:
     groups = settings.phantom_groups or phantom.GROUPS
     if not set(groups) <= set(phantom.GROUPS):
         raise CardioError(f"--phantom_groups takes one or more of {','.join(phantom.GROUPS)}.")
     cases = []
-    for seed in range(settings.phantom_subjects):
+    for seed in seeds:
         group = groups[seed % len(groups)]
         heart = phantom.generate_heart(seed, group)
         cases += [

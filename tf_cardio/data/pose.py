@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
+from tf_cardio.imaging.plane import unit
 from tf_cardio.imaging.volume import Volume
 
 # Between these shares of its length the ventricle is a tube, clear of the apex and the valves.
@@ -24,18 +25,21 @@ def heart_pose(labels: Volume) -> np.ndarray:
     rv_mm = _points_mm(labels.array == RV_CAVITY, labels)
     # Without an RV label, the patient's right and front is where it usually lies.
     toward_rv = rv_mm.mean(axis=0) - origin if len(rv_mm) else np.array([1.0, 1.0, 0.1])
-    x = _unit(toward_rv - z * (toward_rv @ z))
+    x = unit(toward_rv - z * (toward_rv @ z))
     pose = np.eye(4)
     pose[:3] = np.column_stack([x, np.cross(z, x), z, origin])
     return pose
 
 
+def cavity_pose(labels: Volume) -> np.ndarray:
+    """`heart_pose`, with its origin at the cavity's centre."""
+    pose = heart_pose(labels)
+    pose[:3, 3] = _points_mm(labels.array == LV_CAVITY, labels).mean(axis=0)
+    return pose
+
+
 def _points_mm(mask: np.ndarray, labels: Volume) -> np.ndarray:
     return np.argwhere(mask) @ labels.affine[:3, :3].T + labels.affine[:3, 3]
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
 
 
 def _opening(cavity: np.ndarray, wall: np.ndarray) -> np.ndarray:
@@ -48,7 +52,7 @@ def _opening(cavity: np.ndarray, wall: np.ndarray) -> np.ndarray:
 def _first_axis(ventricle_mm: np.ndarray, opening_mm: np.ndarray) -> np.ndarray:
     centre = ventricle_mm.mean(axis=0)
     if len(opening_mm) > 0.002 * len(ventricle_mm):
-        return _unit(opening_mm.mean(axis=0) - centre)
+        return unit(opening_mm.mean(axis=0) - centre)
     # A wall that closes over the base: take the longest axis, whose thin tail is the apex.
     axis = np.linalg.eigh(np.cov(ventricle_mm.T))[1][:, -1]
     return axis if np.mean(((ventricle_mm - centre) @ axis) ** 3) < 0 else -axis
@@ -59,4 +63,4 @@ def _axis_through_sections(ventricle_mm: np.ndarray, axis: np.ndarray) -> np.nda
     height = ventricle_mm @ axis
     share = (height - height.min()) / np.ptp(height)
     tube = (share > _TUBE[0]) & (share < _TUBE[1])
-    return _unit(np.polyfit(height[tube], ventricle_mm[tube], 1)[0])
+    return unit(np.polyfit(height[tube], ventricle_mm[tube], 1)[0])

@@ -16,6 +16,7 @@ from tf_cardio.imaging.volume import Volume
 BOX_SIZE = 80
 CENTRE = BOX_SIZE // 2
 VOXEL_MM = np.array([1.2, 1.2, 2.0])
+BOX_TO_HEART = np.vstack([np.column_stack([np.diag(VOXEL_MM), -CENTRE * VOXEL_MM]), [0, 0, 0, 1]])
 # Slices further apart than this make a stack, which needs interpolating.
 THICK_SLICE_MM = 4.0
 # Signed distances are stored as int8, in these steps.
@@ -25,23 +26,27 @@ _FAR = 127
 
 def prepare_shape(case: Case) -> dict[str, np.ndarray]:
     """`distance`: int8 (80, 80, 80), the aligned wall's signed distance, negative in the wall."""
-    labels = case.read_labels()
+    distance, labels = fine_shape(case)
+    return {"distance": aligned_distance(labels, distance)}
+
+
+def fine_shape(case: Case) -> tuple[Volume | None, Volume]:
+    """The labels in thin slices. If that took interpolation, also the wall's signed distance."""
+    labels = _cropped(slice_axis_last(case.read_labels()))
     try:
-        return {"distance": aligned_distance(labels)}
+        return (
+            interpolate_stack(labels) if labels.spacing_mm[2] > THICK_SLICE_MM else (None, labels)
+        )
     except CardioError as error:
         raise CardioError(f"{case.subject}, frame {case.frame}: {error}") from None
 
 
-def aligned_distance(labels: Volume) -> np.ndarray:
-    labels = _cropped(slice_axis_last(labels))
-    if labels.spacing_mm[2] > THICK_SLICE_MM:
-        distance, labels = interpolate_stack(labels)
-    else:
+def aligned_distance(labels: Volume, distance: Volume | None = None) -> np.ndarray:
+    """For `labels` in thin slices."""
+    if distance is None:
         wall = labels.array == MYOCARDIUM
         distance = labels.with_array(signed_distance_mm(wall, labels.spacing_mm))
-    box_to_heart = np.diag([*VOXEL_MM, 1])
-    box_to_heart[:3, 3] = -CENTRE * VOXEL_MM
-    matrix = np.linalg.inv(distance.affine) @ heart_pose(labels) @ box_to_heart
+    matrix = np.linalg.inv(distance.affine) @ heart_pose(labels) @ BOX_TO_HEART
     box = ndimage.affine_transform(
         distance.array / DISTANCE_STEP_MM, matrix, output_shape=[BOX_SIZE] * 3, order=1, cval=_FAR
     )

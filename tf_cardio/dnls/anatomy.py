@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
+from tf_cardio.imaging.label_meaning import largest_piece
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 
 # A basal slice stays open if the network leaves this share of its cavity's rim without a wall.
@@ -15,11 +16,6 @@ ATRIAL_DOUBT = 0.15
 THIN_WALL_DOUBT = 0.055
 THIN_WALL_SHARE = 0.9
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-
-
-def largest_piece(mask: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(mask)
-    return mask if count < 2 else pieces == 1 + np.bincount(pieces[mask])[1:].argmax()
 
 
 def strays(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

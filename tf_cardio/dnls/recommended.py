@@ -25,7 +25,7 @@ class RecommendedPipeline:
 
     @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
     def _coarse_probabilities(self, image: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(self.model.locator(image)["regions"])
+        return tf.nn.softmax(self.model.locate(image)["regions"])
 
     @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
     def _fields(self, box: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

@@ -32,8 +32,8 @@ class RecommendedTask(Task):
 
     def stages(self, model: keras.Model) -> list[Stage]:
         def terms(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            box = self._terms(batch["box_labels"], model.labeller(batch["box"], training=True))
-            coarse = model.locator(batch["coarse"], training=True)
+            box = self._terms(batch["box_labels"], model(batch["box"], training=True))
+            coarse = model.locate(batch["coarse"], training=True)
             locator_loss = self._terms(batch["coarse_labels"], coarse)["loss"]
             return box | {"loss": box["loss"] + locator_loss, "locator_loss": locator_loss}
 

@@ -14,7 +14,7 @@ from tf_cardio.training import model_folder
 
 class Segmenter:
     def __init__(self, model_dir: Path) -> None:
-        self._settings = settings = model_folder.read_segmentation_settings(model_dir)
+        self._settings = settings = model_folder.read_record(model_dir).settings
         self.finds_rv = settings.model == "dnls_recommended" or settings.regions == "biventricular"
         start_tensorflow()
         from tf_cardio.dnls.inference import load_pipeline
@@ -38,7 +38,8 @@ class Segmenter:
 
 def load_segmenter(model_dir: Path | None) -> Segmenter:
     """None gives the shipped weights. A model stays loaded until it changes on disk."""
-    return _load(model_dir or model_folder.SHIPPED_DNLS, model_folder.fingerprint(model_dir))
+    folder = model_dir or model_folder.SHIPPED["dnls"]
+    return _load(folder, model_folder.fingerprint(model_dir, "dnls"))
 
 
 @functools.lru_cache(maxsize=2)

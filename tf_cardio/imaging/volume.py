@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from scipy import ndimage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Volume:
     @property
     def voxel_ml(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def at(self, points_mm: np.ndarray, order: int = 0) -> np.ndarray:
+        """The values of a 3D volume at points (3, ...), and 0 beyond it."""
+        inverse = np.linalg.inv(self.affine)
+        voxels = inverse[:3, :3] @ points_mm.reshape(3, -1) + inverse[:3, 3:]
+        values = ndimage.map_coordinates(self.array, voxels, order=order, mode="grid-constant")
+        return values.reshape(points_mm.shape[1:])
 
     def with_array(self, array: np.ndarray) -> "Volume":
         return dataclasses.replace(self, array=array)

@@ -27,5 +27,5 @@ class Block(keras.layers.Layer):
         return self.convolution(x, folded=self.norm.folded())
 
 
-def conv_block(filters: int, size: int = 3, stride: int = 1) -> Block:
-    return Block(Conv(filters, size, stride))
+def conv_block(filters: int, size: int = 3, stride: int = 1, wraps: bool = False) -> Block:
+    return Block(Conv(filters, size, stride, wraps=wraps))

@@ -39,7 +39,12 @@ def convolve(
 
 @keras.saving.register_keras_serializable("tf_cardio")
 class Conv(keras.layers.Layer):
-    """A 2D or 3D convolution with "same" padding. `bias` is its first value, or None for none."""
+    """A 2D or 3D convolution with "same" padding.
+
+    Args:
+        bias: Its first value, or None for none.
+        wraps: For a 3×3 kernel: pad each side with the columns of the other, not with zeros.
+    """
 
     def __init__(
         self,
@@ -47,11 +52,12 @@ class Conv(keras.layers.Layer):
         size: int = 3,
         stride: int = 1,
         bias: float | list[float] | None = None,
+        wraps: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.filters, self.size, self.stride, self._first_bias = filters, size, stride, bias
-        self.bias = None
+        self.bias, self.wraps = None, wraps
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         shape = (*[self.size] * (len(input_shape) - 2), input_shape[-1], self.filters)
@@ -61,4 +67,10 @@ class Conv(keras.layers.Layer):
             self.bias = self.add_weight((self.filters,), start, name="bias")
 
     def call(self, x: Tensor, folded: Folded = None) -> Tensor:
-        return convolve(x, self.kernel, self.stride, "same", self.bias, folded)
+        if not self.wraps:
+            return convolve(x, self.kernel, self.stride, "same", self.bias, folded)
+        first, middle, last = ops.split(x, [1, x.shape[2] - 1], axis=2)
+        before = 2 - self.stride
+        x = ops.concatenate([last] * before + [first, middle, last, first], axis=2)
+        x = ops.pad(x, ((0, 0), (before, 1), (0, 0), (0, 0)))
+        return convolve(x, self.kernel, self.stride, "valid", self.bias, folded)

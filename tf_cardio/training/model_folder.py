@@ -21,9 +21,9 @@ BEST_MODEL = "model.keras"
 LAST_MODEL = "last.keras"
 TUNED_CRF = "crf.json"
 HISTORY = "history.csv"
-SHIPPED_DNLS = Path(tf_cardio.__file__).parent / "weights" / "dnls"
-SHIPPED_CVAE = SHIPPED_DNLS.with_name("cvae_123")
-_MODEL_MODULES = ("cvae.tl_net", "dnls.unet", "dnls.vanilla")
+_WEIGHTS = Path(tf_cardio.__file__).parent / "weights"
+SHIPPED = {"dnls": _WEIGHTS / "dnls", "cvae": _WEIGHTS / "surface_net"}
+_MODEL_MODULES = ("cvae.tl_net", "dnls.unet", "dnls.vanilla", "surfaces.network")
 _LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "nibabel")
 
 
@@ -132,20 +132,17 @@ def load_model(folder: Path) -> Any:
         raise CardioError(f"{path} is damaged; restore it, or copy {LAST_MODEL} over it.") from None
 
 
-def fingerprint(model_dir: Path | None) -> str:
-    """Changes whenever a segmentation model's answers could. None means the shipped one."""
-    folder = model_dir or SHIPPED_DNLS
-    settings = read_segmentation_settings(folder)
-    digest = hashlib.sha256(_best_model_path(folder).read_bytes())
+def fingerprint(model_dir: Path | None, method: str) -> str:
+    """Changes whenever the answers of a model of `method` could. None means the shipped one."""
+    folder = model_dir or SHIPPED[method]
+    settings = read_record(folder).settings
+    if settings.method != method:
+        task = "segments" if method == "dnls" else "reconstructs"
+        raise CardioError(f"{folder} holds a {settings.model} model; give one that {task}.")
+    has_weights = settings.model != "interpolation"
+    digest = hashlib.sha256(_best_model_path(folder).read_bytes() if has_weights else b"")
     fixed = [
         getattr(settings, f.name) for f in dataclasses.fields(settings) if "free" not in f.metadata
     ]
     digest.update(repr((tf_cardio.__version__, fixed)).encode())
     return digest.hexdigest()
-
-
-def read_segmentation_settings(folder: Path) -> Settings:
-    settings = read_record(folder).settings
-    if settings.method != "dnls":
-        raise CardioError(f"{folder} holds a {settings.model} model; give a DNLS --model_dir.")
-    return settings

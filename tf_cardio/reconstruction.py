@@ -1,0 +1,207 @@
+"""From a user's label maps to a 3D ventricle, its confidence and its measurements."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from tf_cardio.analysis.metrics import dice
+from tf_cardio.analysis.quality import Flag
+from tf_cardio.data import folders, label_maps
+from tf_cardio.errors import CardioError
+from tf_cardio.imaging import nifti
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, MYOCARDIUM_G_PER_ML
+from tf_cardio.imaging.mesh import Mesh
+from tf_cardio.imaging.plane import Plane
+from tf_cardio.imaging.volume import Volume
+from tf_cardio.segmentation import Segmentation
+from tf_cardio.surfaces.reconstructor import Estimate, load_reconstructor
+from tf_cardio.surfaces.ventricle import Grid, Ventricle
+
+VOXEL_MM = 1.0
+CINE_VOXEL_MM = 1.25
+MESH_VOXEL_MM = 1.5
+# A normal variable lies within this many σ nine times in ten.
+NINETY_PERCENT = 1.645
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """One frame's, with the ends of their 90% intervals. None marks what was not measured."""
+
+    frame: int
+    lv_volume_ml: float | None = None
+    lv_volume_low_ml: float | None = None
+    lv_volume_high_ml: float | None = None
+    lv_mass_g: float | None = None
+    lv_mass_low_g: float | None = None
+    lv_mass_high_g: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    ed_frame: int
+    es_frame: int
+    lv_ef_percent: float
+    lv_edv_ml: float
+    lv_esv_ml: float
+    lv_stroke_volume_ml: float
+    lv_mass_g: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class PlaneFit:
+    """The shift, in RAS+, that put a plane in line, and how well the result then agrees with it."""
+
+    plane: str
+    shift_x_mm: float
+    shift_y_mm: float
+    shift_z_mm: float
+    shift_mm: float
+    wall_dice: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """What `reconstruct` made of one heart. Images are 4D for a cine.
+
+    Attributes:
+        labels: 0 background, 1 LV cavity, 2 myocardium, in the input's patient space.
+        confidence: On the same grid, the probability that a voxel is myocardium.
+        measurements: One for each frame.
+        function: None unless the input is a cine.
+        planes: One for each plane that shows the ventricle.
+        description: What was read, and what its values were taken to mean.
+    """
+
+    labels: nib.Nifti1Image = dataclasses.field(repr=False)
+    confidence: nib.Nifti1Image = dataclasses.field(repr=False)
+    measurements: list[Sizes]
+    function: Function | None
+    planes: list[PlaneFit] = dataclasses.field(repr=False)
+    flags: list[Flag]
+    description: str
+    estimate: Estimate = dataclasses.field(repr=False)
+
+    def ventricle(self, frame: int | None = None) -> Ventricle:
+        """By default at end-diastole."""
+        frame = self.function.ed_frame if frame is None and self.function else frame
+        found = self.estimate.ventricles[self.estimate.frame if frame is None else frame]
+        if found is None:
+            raise CardioError(f"Frame {frame} has too few labels; choose another.")
+        return found
+
+    def meshes(self, frame: int | None = None) -> dict[str, Mesh]:
+        """The closed surfaces of the `myocardium` and the `cavity`."""
+        return self.ventricle(frame).meshes(MESH_VOXEL_MM)
+
+    def sample(self, seed: int, frame: int | None = None) -> nib.Nifti1Image:
+        """Labels like `labels`, of one ventricle drawn from those that the planes allow."""
+        ventricle = self.ventricle(frame)
+        if np.isnan(ventricle.posterior.sigmas_ml).any():
+            raise CardioError("Only the recommended model draws samples here; drop model_dir.")
+        (radii,) = ventricle.posterior.sample(1, np.random.default_rng(seed))
+        drawn = Ventricle(ventricle.pose, dataclasses.replace(ventricle.posterior, radii=radii))
+        affine = self.labels.affine
+        grid = Grid(affine[:3, 3], self.labels.shape[:3], affine[0, 0])
+        return nifti.to_image(Volume(drawn.on(grid).labels, affine))
+
+
+def reconstruct(
+    source: label_maps.Sources | Segmentation,
+    model_dir: str | os.PathLike | None = None,
+    label_values: Mapping[str, int] | None = None,
+) -> Reconstruction:
+    """Reconstructs one left ventricle, and writes nothing.
+
+    Args:
+        source: A label map as a path or a nibabel image, a list or a folder of one heart's label
+            maps, or what `segment` returned.
+        model_dir: A trained reconstruction model; by default the shipped weights.
+        label_values: Such as {"lv": 3, "wall": 2}. By default they are told from the shapes.
+
+    Raises:
+        CardioError: If the labels are ambiguous, or the planes can't be of one heart.
+    """
+    meanings = folders.parse_label_values([f"{k}={v}" for k, v in (label_values or {}).items()])
+    heart = label_maps.read_heart(
+        source.labels if isinstance(source, Segmentation) else source, meanings
+    )
+    reconstructor = load_reconstructor(None if model_dir is None else Path(model_dir))
+    return measure(reconstructor(heart), heart.description)
+
+
+def measure(estimate: Estimate, description: str) -> Reconstruction:
+    count = len(estimate.ventricles)
+    grid = Grid.around(
+        list(filter(None, estimate.ventricles)), CINE_VOXEL_MM if count > 2 else VOXEL_MM
+    )
+    labels, confidence = (np.zeros((*grid.shape, count), kind, "F") for kind in ("u1", "f4"))
+    sizes = []
+    for frame, ventricle in enumerate(estimate.ventricles):
+        if ventricle is None:
+            sizes.append(Sizes(frame))
+            continue
+        fields = ventricle.on(grid)
+        # In steps that a file compresses well.
+        labels[..., frame], confidence[..., frame] = (
+            fields.labels,
+            np.rint(256 * fields.confidence) / 256,
+        )
+        sizes.append(_sizes(frame, labels[..., frame], grid.voxel_mm**3 / 1000, ventricle))
+    images = (Volume(a if count > 1 else a[..., 0], grid.affine) for a in (labels, confidence))
+    reference = estimate.ventricles[estimate.frame]
+    assert reference is not None
+    planes = [
+        _plane_fit(plane, shift, reference)
+        for plane, shift in zip(estimate.planes, estimate.shifts_mm, strict=True)
+        if plane.ventricle.any()
+    ]
+    label_image, confidence_image = map(nifti.to_image, images)
+    return Reconstruction(
+        label_image,
+        confidence_image,
+        sizes,
+        _function(sizes),
+        planes,
+        estimate.flags,
+        description,
+        estimate,
+    )
+
+
+def interval(value: float, sigma: float) -> tuple[float, float | None, float | None]:
+    """The value, and the ends of its 90% interval: log-normal, so that both are positive."""
+    if np.isnan(sigma) or not value:
+        return value, None, None
+    factor = float(np.exp(NINETY_PERCENT * sigma / value))
+    return value, value / factor, value * factor
+
+
+def _sizes(frame: int, labels: np.ndarray, voxel_ml: float, ventricle: Ventricle) -> Sizes:
+    cavity, wall = (
+        float(np.count_nonzero(labels == v) * voxel_ml) for v in (LV_CAVITY, MYOCARDIUM)
+    )
+    cavity_sigma, wall_sigma = ventricle.posterior.sigmas_ml
+    mass = interval(wall * MYOCARDIUM_G_PER_ML, wall_sigma * MYOCARDIUM_G_PER_ML)
+    return Sizes(frame, *interval(cavity, cavity_sigma), *mass)
+
+
+def _function(sizes: list[Sizes]) -> Function | None:
+    volumes = {each.frame: each.lv_volume_ml for each in sizes if each.lv_volume_ml}
+    if len(volumes) < 2:
+        return None
+    ed, es = (pick(volumes, key=volumes.__getitem__) for pick in (max, min))
+    stroke = volumes[ed] - volumes[es]
+    return Function(
+        ed, es, 100 * stroke / volumes[ed], volumes[ed], volumes[es], stroke, sizes[ed].lv_mass_g
+    )
+
+
+def _plane_fit(plane: Plane, shift_mm: np.ndarray, ventricle: Ventricle) -> PlaneFit:
+    wall = ventricle.at(plane.points_mm(np.indices(plane.labels.shape).reshape(2, -1))).wall < 0
+    x, y, z, length = np.round([*shift_mm, np.linalg.norm(shift_mm)], 2).tolist()
+    return PlaneFit(plane.name, x, y, z, length, dice(wall, plane.labels.ravel() == MYOCARDIUM))
