@@ -101,7 +101,9 @@ def test_crf_snaps_an_unsure_outline_to_the_image():
 
 def test_expected_dice_by_hand():
     P = np.float32([[[[0.2, 0.8], [0.6, 0.4]]]])
-    assert float(expected_dice(P, 0)[0]) == pytest.approx(2 * 0.8 / (1 + 0.8 + 0.4))
+    assert float(expected_dice(np.moveaxis(P, -1, 0), 0)[0]) == pytest.approx(
+        2 * 0.8 / (1 + 0.8 + 0.4)
+    )
 
 
 def ventricle(radii):

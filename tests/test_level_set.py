@@ -139,7 +139,7 @@ def test_signed_distance_matches_scipy(masks):
 def test_bound_closes_the_wall_whatever_the_network_says(seed):
     noise = np.random.default_rng(seed).normal(0, 30, (3, 40, 40, 4))
     P = special.softmax(ndimage.gaussian_filter(noise, (0, 2, 2, 0)), -1).astype(np.float32)
-    phi = bounded_level_set.evolve(P, np.ones((3, 40, 40), np.float32))
+    phi = bounded_level_set.evolve(np.moveaxis(P, -1, 0), np.ones((3, 40, 40), np.float32))
     free, closed = (
         bounded_level_set.labels_from(field, P[..., 3] > P[..., 0]).numpy()
         for field in (phi, bounded_level_set.bound(phi))

@@ -44,7 +44,7 @@ def _signature(function: Callable, **inputs: tuple) -> Any:
 def _dnls_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str, Any]]:
     from tf_cardio.dnls.inference import load_pipeline
 
-    pipeline = load_pipeline(model_dir, settings)
+    pipeline = load_pipeline(model_dir, settings, is_portable=True)
     signatures = {
         name: _signature(function, image=(shape,))
         for name, (function, shape) in pipeline.signatures().items()

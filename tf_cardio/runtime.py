@@ -1,7 +1,25 @@
-"""Starting TensorFlow."""
+"""Starting TensorFlow, and keeping the cores busy beside it."""
 
 import os
 import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# One item can be in the network while another is in NumPy. More would only cost memory.
+THREADS = 2
+
+
+def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` in threads."""
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def start_tensorflow() -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol, overload
@@ -20,8 +21,10 @@ from tf_cardio.analysis.stack_profile import StackProfile, profile_stack
 from tf_cardio.imaging import nifti
 from tf_cardio.imaging.scan import Scan, read_scan
 from tf_cardio.imaging.volume import Volume
+from tf_cardio.runtime import overlapped
 
 SourceList = list[nifti.Source] | tuple[nifti.Source, ...] | Iterator[nifti.Source]
+_LOADING = threading.Lock()
 
 
 class Segmenter(Protocol):
@@ -87,18 +90,21 @@ def segment(
     Raises:
         CardioError: if a scan can't be read or shows no heart.
     """
-    if isinstance(source, list | tuple | Iterator):
-        return [segment(each, model_dir) for each in source]
-    scan = read_scan(source)
-    segmenter = load_segmenter(None if model_dir is None else Path(model_dir))
-    return measure_scan(label_scan(scan, segmenter, nifti.source_name(source)))
+    folder = None if model_dir is None else Path(model_dir)
+
+    def one(source: nifti.Source) -> Segmentation:
+        scan = read_scan(source)
+        return measure_scan(label_scan(scan, load_segmenter(folder), nifti.source_name(source)))
+
+    return overlapped(one, source) if isinstance(source, list | tuple | Iterator) else one(source)
 
 
 def load_segmenter(model_dir: Path | None) -> Segmenter:
     # Imported late, so that bad input and finished cohorts never wait for TensorFlow.
     from tf_cardio.dnls.segmenter import load_segmenter as load
 
-    return load(model_dir)
+    with _LOADING:
+        return load(model_dir)
 
 
 def label_scan(scan: Scan, segmenter: Segmenter, name: str = "the scan") -> LabelledScan:

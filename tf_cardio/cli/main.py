@@ -1,6 +1,7 @@
 """The `tf-cardio` command."""
 
 import dataclasses
+import gc
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -43,6 +44,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     except KeyboardInterrupt:
         return _fail("Stopped; run the same command to carry on.", 130)
+
+
+def run() -> None:
+    """The program. Collecting TensorFlow's million objects would cost a second, to no end."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _fail(message: str, status: int) -> int:

@@ -18,13 +18,12 @@ ITERATIONS = 2
 
 
 def evolve(P: tf.Tensor, g: tf.Tensor, iterations: int = ITERATIONS) -> tf.Tensor:
-    """φ (slices, H, W) from the probabilities of the four labels (slices, H, W, 4), and g.
+    """φ (slices, H, W) from the probabilities of the four labels (4, slices, H, W), and g.
 
     φ⁰ passes through both of the network's contours, so a few steps of eq. 8 are enough.
     """
-    by_label = tf.unstack(P, axis=-1)
-    cavity, outside = by_label[LV_CAVITY], by_label[BACKGROUND] + by_label[RV_CAVITY]
-    f = level_set.region_features(tf.stack([cavity, by_label[MYOCARDIUM], outside], axis=-1))
+    cavity, outside = P[LV_CAVITY], P[BACKGROUND] + P[RV_CAVITY]
+    f = [level_set.region_feature(region) for region in (cavity, P[MYOCARDIUM], outside)]
     phi = 0.5 + outside - cavity
     for _ in range(iterations):
         phi += TIME_STEP * level_set.velocity(phi, f, g, LEVELS, LAMBDA, EPSILON)

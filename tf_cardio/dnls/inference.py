@@ -15,6 +15,7 @@ from tf_cardio.dnls.level_set import NestedLevelSet, regions_from
 from tf_cardio.dnls.recommended import RecommendedPipeline, in_parts
 from tf_cardio.dnls.regions import BACKGROUND
 from tf_cardio.errors import CardioError
+from tf_cardio.layers.frozen import quickest_precision
 from tf_cardio.settings import Settings
 from tf_cardio.training import model_folder
 
@@ -22,12 +23,12 @@ _IMAGES = (None, None, None, 1)
 
 
 class PaperPipeline:
-    def __init__(self, model: keras.Model, settings: Settings) -> None:
+    def __init__(self, model: keras.Model, settings: Settings, is_portable: bool = False) -> None:
         self.model, self.refinement = model, settings.refinement
-        self.level_set = NestedLevelSet.from_settings(settings)
+        self.level_set = NestedLevelSet.from_settings(settings, not is_portable)
         self.tuned: crf.CrfParameters | None = None
 
-    @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
+    @tf.function(autograph=False, input_signature=[tf.TensorSpec(_IMAGES)])
     def _features(self, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         logits = self.model(image)
         P_R = tf.nn.softmax(logits["regions"])
@@ -69,7 +70,7 @@ class PaperPipeline:
             else:
                 found = back.image(np.moveaxis(self._scores(images, P_R), -1, 0)).argmax(0)
             regions[frame][:, is_covered] = found[:, is_covered]
-            confidence[frame] = expected_dice(P_R, BACKGROUND)
+            confidence[frame] = expected_dice(np.moveaxis(P_R, -1, 0), BACKGROUND)
         confidence[(regions == BACKGROUND).all((2, 3))] = np.nan
         return regions, confidence
 
@@ -83,11 +84,16 @@ class PaperPipeline:
         return crf.refine(images, P_R, self.tuned)
 
 
-def load_pipeline(model_dir: Path, settings: Settings) -> PaperPipeline | RecommendedPipeline:
+def load_pipeline(
+    model_dir: Path, settings: Settings, is_portable: bool = False
+) -> PaperPipeline | RecommendedPipeline:
+    """A pipeline that `is_portable` needs neither XLA nor this machine's CPU."""
     model = model_folder.load_model(model_dir)
     if settings.model == "dnls_recommended":
-        return RecommendedPipeline(model, settings)
-    pipeline = PaperPipeline(model, settings)
+        return RecommendedPipeline(
+            model, settings, "float32" if is_portable else quickest_precision()
+        )
+    pipeline = PaperPipeline(model, settings, is_portable)
     if (tuned := model_dir / model_folder.TUNED_CRF).is_file():
         pipeline.tuned = crf.CrfParameters(**json.loads(tuned.read_bytes()))
     return pipeline

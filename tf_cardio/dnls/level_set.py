@@ -9,8 +9,10 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
+from tf_cardio.dnls.compiled import arctan, slice_by_slice
 from tf_cardio.dnls.distance import signed_distance
 from tf_cardio.settings import Settings
 
@@ -23,7 +25,7 @@ Tensors = Sequence[tf.Tensor]
 
 def heaviside(x: tf.Tensor, epsilon: float) -> tf.Tensor:
     """H_ε."""
-    return 0.5 + tf.atan(x / epsilon) / math.pi
+    return 0.5 + arctan(x * (1 / epsilon)) * (1 / math.pi)
 
 
 def delta(x: tf.Tensor, epsilon: float) -> tf.Tensor:
@@ -44,7 +46,9 @@ def energy(
     """Eq. 3 for each slice: (slices,). |∇H(φ − c)| is δ(φ − c)|∇φ|."""
     chi = characteristic_functions(phi, c, epsilon)
     data = sum(f_i * chi_i for f_i, chi_i in zip(f, chi, strict=True))
-    slope = tf.sqrt(_central(phi, 1) ** 2 + _central(phi, 2) ** 2 + FLAT)
+    p = _with_border(phi)
+    rises = p[:, 2:, 1:-1] - p[:, :-2, 1:-1], p[:, 1:-1, 2:] - p[:, 1:-1, :-2]
+    slope = tf.sqrt((rises[0] ** 2 + rises[1] ** 2) / 4 + FLAT)
     length = sum(g * delta(phi - level, epsilon) * slope for level in c)
     return tf.reduce_sum(data + lambda_ * length, axis=(1, 2))
 
@@ -68,39 +72,33 @@ def velocity(
 
 def weighted_curvature(phi: tf.Tensor, g: tf.Tensor) -> tf.Tensor:
     """κ_g = div(g ∇φ/|∇φ|), with fluxes on the half-point grid and none through the border."""
-    parts = []
-    for axis, other in ((1, 2), (2, 1)):
-        across, along = _difference(phi, axis), _midpoint(_central(phi, other), axis)
-        flux = _midpoint(g, axis) * across * tf.math.rsqrt(across**2 + along**2 + FLAT)
-        parts.append(_difference(_pad(flux, axis), axis))
-    return tf.add_n(parts)
+    p, w = _with_border(phi), _with_border(g)
+
+    def flux(before: tuple, after: tuple, left: tuple, right: tuple, inner: tuple) -> tf.Tensor:
+        across = (p[after] - p[before])[inner]
+        total = p[after] + p[before]
+        along = 0.25 * (total[right] - total[left])
+        normal = across * tf.math.rsqrt(across * across + along * along + FLAT)
+        return 0.5 * (w[after] + w[before])[inner] * normal
+
+    s = np.s_
+    down = flux(s[:, :-1], s[:, 1:], s[..., :-2], s[..., 2:], s[..., 1:-1])
+    sideways = flux(s[..., :-1], s[..., 1:], s[:, :-2], s[:, 2:], s[:, 1:-1])
+    return down[:, 1:] - down[:, :-1] + sideways[..., 1:] - sideways[..., :-1]
 
 
-def _neighbours(x: tf.Tensor, axis: int) -> tuple[tf.Tensor, tf.Tensor]:
-    return (x[:, :-1], x[:, 1:]) if axis == 1 else (x[:, :, :-1], x[:, :, 1:])
+def _with_border(x: tf.Tensor) -> tf.Tensor:
+    return tf.pad(x, ((0, 0), (1, 1), (1, 1)), "SYMMETRIC")
 
 
-def _difference(x: tf.Tensor, axis: int) -> tf.Tensor:
-    before, after = _neighbours(x, axis)
-    return after - before
-
-
-def _midpoint(x: tf.Tensor, axis: int) -> tf.Tensor:
-    before, after = _neighbours(x, axis)
-    return 0.5 * (before + after)
-
-
-def _central(x: tf.Tensor, axis: int) -> tf.Tensor:
-    return _midpoint(_pad(_difference(x, axis), axis), axis)
-
-
-def _pad(x: tf.Tensor, axis: int) -> tf.Tensor:
-    return tf.pad(x, [(int(i == axis),) * 2 for i in range(3)])
+def region_feature(P_Ri: tf.Tensor) -> tf.Tensor:
+    """f_i = −log P_Ri."""
+    return -tf.math.log(tf.maximum(P_Ri, SMALLEST_PROBABILITY))
 
 
 def region_features(P_R: tf.Tensor) -> Tensors:
-    """f_i = −log P_Ri, from P_R (slices, H, W, n)."""
-    return tf.unstack(-tf.math.log(tf.maximum(P_R, SMALLEST_PROBABILITY)), axis=-1)
+    """Every f_i, from P_R (slices, H, W, n)."""
+    return tf.unstack(region_feature(P_R), axis=-1)
 
 
 def regions_from(phi: tf.Tensor, c: Sequence[float]) -> tf.Tensor:
@@ -113,6 +111,7 @@ class NestedLevelSet:
     """The paper's six parameters, with any number of levels.
 
     Attributes:
+        is_compiled: By XLA, which is several times quicker, but which not every server has.
         evolve: `(phi, P_R, g)` to φ after every iteration. One trace serves every image size.
     """
 
@@ -121,19 +120,22 @@ class NestedLevelSet:
     levels: Sequence[float] = (Settings.level_set_c1, Settings.level_set_c2)
     time_step: float = Settings.level_set_time_step
     iterations: int = Settings.level_set_iterations
+    is_compiled: bool = True
 
     def __post_init__(self) -> None:
         if not self.levels or any(a >= b for a, b in itertools.pairwise(self.levels)):
             raise ValueError(f"Expected one or more rising levels; received {self.levels}")
         field = tf.TensorSpec((None, None, None))
         probabilities = tf.TensorSpec((None, None, None, len(self.levels) + 1))
-        self.evolve = tf.function(self._evolve, input_signature=(field, probabilities, field))
+        self.evolve = tf.function(
+            self._evolve, autograph=False, input_signature=(field, probabilities, field)
+        )
 
     @classmethod
-    def from_settings(cls, s: Settings) -> "NestedLevelSet":
+    def from_settings(cls, s: Settings, is_compiled: bool = True) -> "NestedLevelSet":
         levels = s.level_set_c1, s.level_set_c2
         schedule = s.level_set_time_step, s.level_set_iterations
-        return cls(s.level_set_lambda, s.level_set_epsilon, levels, *schedule)
+        return cls(s.level_set_lambda, s.level_set_epsilon, levels, *schedule, is_compiled)
 
     def start(self, P_R: tf.Tensor) -> tf.Tensor:
         """φ⁰: the signed distance of the innermost region, with its outline on the first level."""
@@ -144,10 +146,10 @@ class NestedLevelSet:
         return self.evolve(self.start(P_R), P_R, g)
 
     def _evolve(self, phi: tf.Tensor, P_R: tf.Tensor, g: tf.Tensor) -> tf.Tensor:
-        terms = region_features(P_R), g, self.levels, self.lambda_, self.epsilon
-        return tf.while_loop(
-            lambda i, phi: i < self.iterations,
-            lambda i, phi: (i + 1, phi + self.time_step * velocity(phi, *terms)),
-            (0, phi),
-            parallel_iterations=1,
-        )[1]
+        def step(phi: tf.Tensor, g: tf.Tensor, *f: tf.Tensor) -> tf.Tensor:
+            return phi + self.time_step * velocity(
+                phi, f, g, self.levels, self.lambda_, self.epsilon
+            )
+
+        fields = [phi, g, *region_features(P_R)]
+        return slice_by_slice(step, fields, self.iterations, self.is_compiled)

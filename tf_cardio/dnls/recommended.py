@@ -11,6 +11,9 @@ from tf_cardio.dnls import anatomy, bounded_level_set
 from tf_cardio.dnls.confidence import expected_dice
 from tf_cardio.dnls.locator import find_heart
 from tf_cardio.imaging.labels import BACKGROUND, RV_CAVITY
+from tf_cardio.layers.conv import in_pairs
+from tf_cardio.layers.frozen import freeze
+from tf_cardio.runtime import overlapped
 from tf_cardio.settings import Settings
 
 _IMAGES = (None, None, None, 3)
@@ -20,25 +23,26 @@ SLICES_AT_ONCE = 16
 
 
 class RecommendedPipeline:
-    def __init__(self, model: keras.Model, settings: Settings) -> None:
-        self.model, self.is_refined = model, settings.refinement == "level_set"
+    def __init__(self, model: keras.Model, settings: Settings, precision: str = "float32") -> None:
+        self.model, self.is_refined = freeze(model, precision), settings.refinement == "level_set"
 
-    @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
+    @tf.function(autograph=False, input_signature=[tf.TensorSpec(_IMAGES)])
     def _coarse_probabilities(self, image: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(self.model.locate(image)["regions"])
+        logits = tf.cast(in_pairs(self.model.locator, image), tf.float32)
+        return tf.transpose(_softmax(tf.transpose(logits, (3, 0, 1, 2))[:-1]), (1, 2, 3, 0))
 
-    @tf.function(input_signature=[tf.TensorSpec(_IMAGES)])
+    @tf.function(autograph=False, input_signature=[tf.TensorSpec(_IMAGES)])
     def _fields(self, box: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For boxes (batch, H, W, 3): φ, the RV's lead over the background, and confidence."""
         # A second look, mirrored and with the neighbours swapped, makes handedness immaterial.
-        first, second = self.model(box), self.model(tf.reverse(box, (2, 3)))
-        logits = {name: (first[name] + tf.reverse(second[name], (2,))) / 2 for name in first}
-        P = tf.nn.softmax(logits["regions"])
-        iterations = bounded_level_set.ITERATIONS if self.is_refined else 0
-        phi = bounded_level_set.evolve(P, tf.sigmoid(-logits["edges"]), iterations)
-        return phi, P[..., RV_CAVITY] - P[..., BACKGROUND], expected_dice(P, BACKGROUND)
+        both = self.model.labeller(tf.concat([box, tf.reverse(box, (2, 3))], 0))
+        first, second = tf.split(tf.cast(both, tf.float32), 2)
+        logits = tf.transpose(first + tf.reverse(second, (2,)), (3, 0, 1, 2)) / 2
+        P, g = _softmax(logits[:-1]), tf.sigmoid(-logits[-1])
+        phi = bounded_level_set.evolve(P, g, bounded_level_set.ITERATIONS * self.is_refined)
+        return phi, P[RV_CAVITY] - P[BACKGROUND], expected_dice(P, BACKGROUND)
 
-    @tf.function(input_signature=[_FIELD, _MASK, tf.TensorSpec((None,), tf.bool)])
+    @tf.function(autograph=False, input_signature=[_FIELD, _MASK, tf.TensorSpec((None,), tf.bool)])
     def _labels(self, phi: tf.Tensor, is_rv: tf.Tensor, is_closed: tf.Tensor) -> tf.Tensor:
         phi = tf.where(is_closed[:, None, None], bounded_level_set.bound(phi), phi)
         return bounded_level_set.labels_from(phi, is_rv)
@@ -65,16 +69,17 @@ class RecommendedPipeline:
             return labels, confidence
         to_box = pose.box_sampler(image.shape[2:], spacing_mm)
         window, from_box = pose.scan_sampler(image.shape[2:], spacing_mm)
-        for frame, slices in enumerate(image):
-            boxes = heart_box.standardise(to_box.image(slices))
+
+        def label(frame: int) -> None:
+            boxes = heart_box.standardise(to_box.image(image[frame]))
             phi, rv_lead, confidence[frame] = in_parts(
                 self._fields, heart_box.with_neighbours(boxes, spacing_mm[2])
             )
             # Beyond the box the sampler gives 0, which must mean outside.
             phi, is_rv = 1.5 + from_box.image(phi - 1.5), from_box.image(rv_lead) > 0
-            labels[frame][(slice(None), *window)] = self._frame_labels(
-                phi, is_rv, confidence[frame]
-            )
+            labels[frame][:, *window] = self._frame_labels(phi, is_rv, confidence[frame])
+
+        overlapped(label, range(len(image)))
         confidence[~labels.any((2, 3))] = np.nan
         return labels, confidence
 
@@ -89,6 +94,12 @@ class RecommendedPipeline:
         stray_lv[anatomy.atrial_slices(np.where(stray_lv, BACKGROUND, labels), confidence)] = True
         phi[stray_lv], labels[stray_lv] = 1.5, BACKGROUND
         return self._labels(phi, is_rv & ~stray_rv, ~anatomy.truly_open(labels)).numpy()
+
+
+def _softmax(logits: tf.Tensor) -> tf.Tensor:
+    """Over the first axis. TensorFlow's, over a last axis of four, is ten times slower."""
+    odds = tf.exp(logits - tf.reduce_max(logits, axis=0))
+    return odds / tf.reduce_sum(odds, axis=0)
 
 
 def in_parts(function: Callable, slices: np.ndarray) -> list[np.ndarray]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import keras
-from keras import ops
 
 from tf_cardio.dnls.network import split_logits
 from tf_cardio.layers.replicas import Tensor
@@ -31,7 +30,7 @@ class RecommendedNetwork(keras.Model):
 
     def build(self, input_shape: Any = None) -> None:
         for network in (self.locator, self.labeller):
-            network(ops.zeros((1, 16, 16, 3)))
+            network.build((None, None, None, 3))
 
     def call(self, box: Tensor, training: bool = False) -> dict[str, Tensor]:
         return split_logits(self.labeller(box, training=training))

@@ -24,6 +24,8 @@ class Block(keras.layers.Layer):
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if training:
             return self.norm(self.convolution(x))
+        if getattr(self.convolution, "constants", None):
+            return self.convolution.call(x)
         return self.convolution(x, folded=self.norm.folded())
 
 

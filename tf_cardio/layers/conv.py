@@ -1,5 +1,6 @@
 """The one place where a convolution is run."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -10,6 +11,15 @@ from tf_cardio.layers.replicas import Tensor
 
 # Batch norm at inference, as a scale and a shift for each output channel.
 Folded = tuple[Tensor, Tensor] | None
+
+
+def in_pairs(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """function(x). oneDNN runs a 2D batch of one 500 times slower than a batch of two."""
+    if len(x.shape) != 4 or x.shape[0] not in (1, None):
+        return function(x)
+    batch = ops.shape(x)[0]
+    y = function(ops.pad(x, ((0, ops.cast(batch == 1, "int32")), (0, 0), (0, 0), (0, 0))))
+    return ops.slice(y, (0, 0, 0, 0), (batch, *ops.shape(y)[1:]))
 
 
 def convolve(
@@ -24,17 +34,15 @@ def convolve(
     if folded is not None:
         scale, bias = (ops.cast(part, x.dtype) for part in folded)
         kernel = kernel * scale
-    # oneDNN runs a 2D batch of one on its reference kernel, 500 times slower than a batch of two.
-    may_be_single = len(x.shape) == 4 and x.shape[0] in (1, None)
-    if may_be_single:
-        batch = ops.shape(x)[0]
-        x = ops.pad(x, ((0, ops.cast(batch == 1, "int32")), (0, 0), (0, 0), (0, 0)))
+    return in_pairs(lambda x: _fused(x, stride, padding, kernel, bias, folded is not None), x)
+
+
+def _fused(
+    x: Tensor, stride: int, padding: str, kernel: Tensor, bias: Tensor | None, has_relu: bool
+) -> Tensor:
     y = ops.conv(x, kernel, stride, padding)
-    if bias is not None:
-        y = y + bias
-    if folded is not None:
-        y = ops.relu(y)
-    return ops.slice(y, (0, 0, 0, 0), (batch, *ops.shape(y)[1:])) if may_be_single else y
+    y = y if bias is None else y + bias
+    return ops.relu(y) if has_relu else y
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
@@ -58,6 +66,7 @@ class Conv(keras.layers.Layer):
         super().__init__(**kwargs)
         self.filters, self.size, self.stride, self._first_bias = filters, size, stride, bias
         self.bias, self.wraps = None, wraps
+        self.constants: tuple | None = None
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         shape = (*[self.size] * (len(input_shape) - 2), input_shape[-1], self.filters)
@@ -66,11 +75,19 @@ class Conv(keras.layers.Layer):
             start = keras.initializers.Constant(np.array(self._first_bias, np.float32))
             self.bias = self.add_weight((self.filters,), start, name="bias")
 
+    def freeze(self, folded: Folded) -> None:
+        scale, bias = folded or (1, self.bias)
+        parts = self.kernel.numpy() * np.asarray(scale), bias
+        kernel, bias = (p if p is None else np.asarray(p).astype(self.compute_dtype) for p in parts)
+        self.constants = kernel, bias, folded is not None
+
     def call(self, x: Tensor, folded: Folded = None) -> Tensor:
-        if not self.wraps:
-            return convolve(x, self.kernel, self.stride, "same", self.bias, folded)
-        first, middle, last = ops.split(x, [1, x.shape[2] - 1], axis=2)
-        before = 2 - self.stride
-        x = ops.concatenate([last] * before + [first, middle, last, first], axis=2)
-        x = ops.pad(x, ((0, 0), (before, 1), (0, 0), (0, 0)))
-        return convolve(x, self.kernel, self.stride, "valid", self.bias, folded)
+        padding = "valid" if self.wraps else "same"
+        if self.wraps:
+            first, middle, last = ops.split(x, [1, x.shape[2] - 1], axis=2)
+            before = 2 - self.stride
+            x = ops.concatenate([last] * before + [first, middle, last, first], axis=2)
+            x = ops.pad(x, ((0, 0), (before, 1), (0, 0), (0, 0)))
+        if self.constants:
+            return _fused(x, self.stride, padding, *self.constants)
+        return convolve(x, self.kernel, self.stride, padding, self.bias, folded)

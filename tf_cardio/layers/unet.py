@@ -34,6 +34,15 @@ class UNet(keras.layers.Layer):
         self.up = [[block(n), block(n)] for n in filters[-2::-1]]
         self.head = Conv(4 * len(biases), bias=4 * list(biases), wraps=wraps)
 
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        """Without running anything, which would take longer than the first real call."""
+        sizes = [block.convolution.filters for block in self.down]
+        layers = [*self.entries, *self.down, self.bottom, *self.lifts, self.head]
+        inputs = [4 * input_shape[-1], *sizes[:-1], *sizes, sizes[-1], *sizes[:0:-1], sizes[0]]
+        ups = [(block, block.convolution.filters) for pair in self.up for block in pair]
+        for layer, channels in [*zip(layers, inputs, strict=True), *ups]:
+            layer.build((None, None, None, channels))
+
     def call(self, image: Tensor, training: bool = False) -> Tensor:
         x, skips = space_to_depth(image, 2), []
         for entry, block in zip(self.entries, self.down, strict=True):

@@ -42,7 +42,7 @@ class SurfaceNet(keras.Model):
         self.prior_precision = self.add_weight((size, size), "zeros", name="precision", **fixed)
 
     def build(self, input_shape: Any = None) -> None:
-        self.unet(ops.zeros((1, *EVIDENCE_SHAPE)))
+        self.unet.build((None, *EVIDENCE_SHAPE))
 
     @property
     def prior(self) -> Prior:

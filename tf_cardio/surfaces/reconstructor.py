@@ -127,7 +127,9 @@ def _load(folder: Path, fingerprint: str) -> Reconstructor:
         return Reconstructor(smoothness_prior(), functools.partial(decode_views, model, settings))
     import tensorflow as tf
 
-    network = tf.function(model.call, autograph=False)
+    from tf_cardio.layers.frozen import freeze
+
+    network = tf.function(freeze(model).call, autograph=False)
 
     def finish(fit: Fit) -> Ventricle:
         # The mirror image is as true a heart, and a second opinion.

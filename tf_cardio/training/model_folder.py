@@ -1,6 +1,7 @@
 """The folder that records a trained model. Only `load_model` needs TensorFlow."""
 
 import dataclasses
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -11,6 +12,7 @@ from typing import Any
 
 import tf_cardio
 from tf_cardio import files
+from tf_cardio.data.case import file_identity
 from tf_cardio.errors import CardioError
 from tf_cardio.runtime import start_tensorflow
 from tf_cardio.settings import PATH_SETTINGS, Settings, flag_text
@@ -140,9 +142,15 @@ def fingerprint(model_dir: Path | None, method: str) -> str:
         task = "segments" if method == "dnls" else "reconstructs"
         raise CardioError(f"{folder} holds a {settings.model} model; give one that {task}.")
     has_weights = settings.model != "interpolation"
-    digest = hashlib.sha256(_best_model_path(folder).read_bytes() if has_weights else b"")
+    path = _best_model_path(folder).resolve() if has_weights else None
+    digest = hashlib.sha256(_digest(path, file_identity(path)) if path else b"")
     fixed = [
         getattr(settings, f.name) for f in dataclasses.fields(settings) if "free" not in f.metadata
     ]
     digest.update(repr((tf_cardio.__version__, fixed)).encode())
     return digest.hexdigest()
+
+
+@functools.lru_cache(maxsize=8)
+def _digest(path: Path, identity: str) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
