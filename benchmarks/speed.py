@@ -1,9 +1,10 @@
 """Times tf_cardio and its peers side by side. Run it on an idle machine.
 
-    python benchmarks/speed.py ACDC_DIR [--peer_python=P] [--only=NAME,...] [--cines=100]
+    python benchmarks/speed.py ACDC_DIR [--peer_python=P] [--cvae_dir=C] [--only=NAME,...]
 
-P is a Python with `benchmarks/peers.txt` installed; without it nnU-Net is left out. Each piece of
-work has a process of its own, in which the two sides take turns. A time is the median of the turns.
+P is a Python with `benchmarks/peers.txt` installed, for nnU-Net. C is a trained CVAE_123, for the
+confidence map, whose time depends on the weights. Each piece of work has a process of its own, in
+which the two sides take turns. A time is the median of the turns.
 """
 
 import argparse
@@ -105,8 +106,8 @@ def level_set(arguments):
     yield row("Level set, 24 slices", "NumPy", *times, f"{differ} of {g.size:,} labels differ")
 
 
-def _training(arguments, flags, twin, stock_loss, name):
-    """Ours takes its batches from its input pipeline. The peer is handed one that is ready."""
+def _training(arguments, flags, twin, stock_loss, name, run):
+    """Both sides take their batches from our input pipeline, in runs of `run` steps."""
     start_tensorflow()
     import keras
     import tensorflow as tf
@@ -122,7 +123,6 @@ def _training(arguments, flags, twin, stock_loss, name):
         (stage,) = task.stages(model)
         step = loop.step_function(devices, stage, optimizer.new_optimizer(settings, stage, 100))
     stock, adam = twin(model), keras.optimizers.Adam(settings.learning_rate)
-    batch = pipeline.replica_batch(task, 0, 0, 1)
 
     @tf.function
     def stock_step(batch):
@@ -131,17 +131,18 @@ def _training(arguments, flags, twin, stock_loss, name):
         adam.apply(tape.gradient(loss, stock.trainable_variables), stock.trainable_variables)
         return loss
 
+    stock_batches = iter(pipeline.distributed_batches(task, devices, 0, 1000))
     batches = iter(pipeline.distributed_batches(task, devices, 0, 1000))
-    first = float(step(batches, tf.constant(0.0))["loss"]), float(stock_step(batch))
-    # In runs longer than the prefetch, so that no batch is made during the peer's turn for free.
-    run = 3 * pipeline.PREFETCHED_STEPS
+    first = float(step(batches, tf.constant(0.0))["loss"]), float(stock_step(next(stock_batches)))
     ours, peer = in_turns(
         lambda: [step(batches, tf.constant(0.0)) for _ in range(run)],
-        lambda: stock_step(batch),
+        lambda: [stock_step(next(stock_batches)) for _ in range(run)],
         turns=3,
-        warm_up=0,
+        warm_up=1,
     )
-    yield row(name, "Stock Keras layers", ours / run, peer, "Losses {:.5f}, {:.5f}".format(*first))
+    yield row(
+        name, "Stock Keras layers", ours / run, peer / run, "Losses {:.5f}, {:.5f}".format(*first)
+    )
 
 
 def dnls_step(arguments):
@@ -155,7 +156,9 @@ def dnls_step(arguments):
         return losses.objective(batch["R"], logits, 1.0)["loss"]
 
     flags = "--model=dnls", "--batch_size=4", "--slices_per_subject=1"
-    return _training(arguments, flags, stock_layers.dnls_twin, loss, "DNLS step, 4 slices of 160²")
+    return _training(
+        arguments, flags, stock_layers.dnls_twin, loss, "DNLS step, 4 slices of 160²", 2
+    )
 
 
 def cvae_step(arguments):
@@ -171,7 +174,7 @@ def cvae_step(arguments):
         return ops.mean(misfit) + ops.mean(losses.kl_divergence(*posterior))
 
     flags = ["--flagfile=cvae_123.cfg"]
-    return _training(arguments, flags, stock_layers.cvae_twin, loss, "CVAE_123 step, 8 shapes")
+    return _training(arguments, flags, stock_layers.cvae_twin, loss, "CVAE_123 step, 8 shapes", 10)
 
 
 def confidence(arguments):
@@ -180,10 +183,14 @@ def confidence(arguments):
     import tensorflow as tf
 
     from tf_cardio.cvae.confidence import confidence_map
-    from tf_cardio.cvae.cvae import CVAE
+    from tf_cardio.cvae.views import cut_views
+    from tf_cardio.data import shapes
+    from tf_cardio.training.model_folder import load_model
 
-    model, views = CVAE(), tf.ones((1, 80, 80, 3))
-    model.build()
+    if not arguments.cvae_dir:
+        return
+    wall = shapes.aligned_distance(phantom.label_volume(phantom.generate_heart(1, "healthy"))) < 0
+    model, views = load_model(arguments.cvae_dir), np.float32(cut_views(wall)[None])
     (ours,) = in_turns(lambda: confidence_map(model, views), turns=1, warm_up=1)
     memory, decoder = peak_gb(), stock_layers.cvae_twin(model).decoder
     decode = tf.function(
@@ -260,6 +267,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("acdc_dir", type=Path)
     parser.add_argument("--peer_python")
+    parser.add_argument("--cvae_dir", type=Path)
     parser.add_argument("--only", default=",".join(works))
     parser.add_argument("--cines", type=int, default=100)
     parser.add_argument("--child", help=argparse.SUPPRESS)

@@ -74,7 +74,7 @@ class StockCVAE(keras.Model):
 
 
 def copy_weights(blocks, stock):
-    """Gives the layers of `stock` that have weights those of `blocks`, each to the next that fits."""
+    """Gives each of `blocks`, a list of arrays, to the next layer of `stock` that it fits."""
     spare = [layer for layer in stock.layers if layer.weights]
     spare.sort(key=lambda layer: int("0" + re.search(r"\d*$", layer.name)[0]))
     for weights in blocks:

@@ -44,3 +44,12 @@ def trained(tmp_path_factory):
         return folders[flags]
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def cvae_with_a_wall(tmp_path_factory):
+    """Trained just long enough for some voxels to be wall."""
+    from runs import train
+
+    flags = "--model=cvae", "--views=1,3", "--batch_size=2", "--learning_rate=0.01", "--steps=60"
+    return train(tmp_path_factory.mktemp("model"), *flags)

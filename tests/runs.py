@@ -12,6 +12,7 @@ DATA = ("--dataset=phantom", "--phantom_subjects=5", "--frames=ED", "--validatio
 CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3", RATE)
 DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48", RATE)
 RECOMMENDED = ("--model=dnls_recommended", "--batch_size=3", "--learning_rate_decay=constant", RATE)
+SURFACES = ("--model=surface_net", "--extra_phantoms=1", *RECOMMENDED[1:])
 
 
 def train(folder, *flags):

@@ -16,6 +16,7 @@ from tf_cardio.cvae.views import cut_views
 from tf_cardio.data import datasets
 from tf_cardio.data.shapes import VOXEL_MM
 from tf_cardio.flagfiles import load_settings
+from tf_cardio.training.model_folder import load_model
 from tf_cardio.training.pipeline import replica_batch
 
 
@@ -103,11 +104,14 @@ def test_reconstruction_is_at_z_zero_without_the_3d_encoder(model):
     np.testing.assert_allclose(found, tf.sigmoid(model.decoder(code)), atol=1e-6)
 
 
-def test_confidence_is_the_mean_of_thresholded_samples(model):
-    X = cut_views(shell())[None].astype(np.float32)
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_confidence_is_the_mean_of_thresholded_samples(model, cvae_with_a_wall, is_trained):
+    # Only for a trained model can most cells be proved, and so left out.
+    model = load_model(cvae_with_a_wall) if is_trained else model
+    X = cut_views(shell(), (1, 3) if is_trained else (1, 2, 3))[None].astype(np.float32)
     x, z = model.view_encoder(X), tf.random.stateless_normal((6, 125), (3, 0))
     expected = np.mean([model.decoder(tf.concat([one[None], x], 1)) > 0 for one in z], axis=0)
-    assert np.mean((expected > 0) & (expected < 1)) > 0.05
+    assert np.mean((expected > 0) & (expected < 1)) > (1e-4 if is_trained else 0.05)
     assert np.mean(np.abs(confidence_map(model, X, 6, 3) - expected) > 1e-6) < 1e-4
 
 

@@ -38,7 +38,7 @@ def served(model_dir, tmp_path, **inputs):
 
 
 def pipeline_of(folder):
-    return load_pipeline(folder, model_folder.read_record(folder).settings)
+    return load_pipeline(folder, model_folder.read_record(folder).settings, is_portable=True)
 
 
 def test_dnls_goes_from_image_to_labels(trained, tmp_path):
@@ -61,19 +61,19 @@ def test_recommended_model_labels_a_box(tmp_path):
     pose = heart_box.HeartPose.from_labels(labels, scan.spacing_mm)
     boxes = heart_box.standardise(pose.box_sampler(image.shape[1:], scan.spacing_mm).image(image))
     boxes = heart_box.with_neighbours(boxes, scan.spacing_mm[2])[4:7]
-    answers = served(model_folder.SHIPPED_DNLS, tmp_path, image=boxes)
-    label, _ = pipeline_of(model_folder.SHIPPED_DNLS).signatures()["serving_default"]
+    answers = served(model_folder.SHIPPED["dnls"], tmp_path, image=boxes)
+    label, _ = pipeline_of(model_folder.SHIPPED["dnls"]).signatures()["serving_default"]
     assert set(np.unique(answers["serving_default.labels"])) == {0, 1, 2, 3}
     np.testing.assert_array_equal(answers["serving_default.labels"], label(boxes)["labels"])
 
 
-def test_cvae_reconstructs_and_gives_confidence(tmp_path):
+def test_cvae_reconstructs_and_gives_confidence(cvae_with_a_wall, tmp_path):
     from test_cvae import shell
 
     from tf_cardio.cvae.views import cut_views
 
-    views = np.float32([cut_views(shell(ratio)) for ratio in (1, 1.1, 1.2)])
-    folder = model_folder.SHIPPED_CVAE
+    views = np.float32([cut_views(shell(ratio), (1, 3)) for ratio in (1, 1.1, 1.2)])
+    folder = cvae_with_a_wall
     answers = served(folder, tmp_path, views=views, samples=np.int32(5), seed=np.int32(1))
     model = model_folder.load_model(folder)
     assert answers["reconstruct.wall"].any()
@@ -81,6 +81,13 @@ def test_cvae_reconstructs_and_gives_confidence(tmp_path):
     np.testing.assert_array_equal(
         answers["confidence.confidence"], confidence_map(model, views, 5, 1)
     )
+
+
+def test_surface_net_gives_the_librarys_radii(tmp_path):
+    evidence = np.random.default_rng(0).random((3, 64, 48, 22), np.float32)
+    answers = served(model_folder.SHIPPED["cvae"], tmp_path, evidence=evidence)
+    expected = model_folder.load_model(model_folder.SHIPPED["cvae"])(evidence)["radii"]
+    np.testing.assert_allclose(answers["serving_default.radii"], expected, atol=1e-3)
 
 
 def test_export_overwrites_nothing(trained, tmp_path):

@@ -99,12 +99,27 @@ def test_matches_numpy_and_finds_the_rings(radii, levels):
     np.testing.assert_allclose(
         early, numpy_level_set.level_set(P, g, levels, iterations=20), atol=1e-4
     )
-    # Later, ∇φ/|∇φ| flips at flat spots, where rounding decides which way.
+    # Later, ∇φ/|∇φ| flips at flat spots, where rounding decides which way. NumPy's own float32
+    # and float64 then differ by 1e-3.
     expected = numpy_level_set.level_set(P, g, levels)
-    assert np.abs(phi - expected).mean() < 1e-3
+    assert np.abs(phi - expected).mean() < 3e-3
     found = level_set.regions_from(phi, levels).numpy()
     np.testing.assert_array_equal(found, np.digitize(expected, levels, right=True))
     assert min(dice(found == i, truth == i) for i in range(len(radii) + 1)) > 0.9
+
+
+def test_arctan_is_numpys():
+    x = np.float32(np.r_[np.linspace(-5, 5, 1001), -1e4, 1e4])
+    np.testing.assert_allclose(level_set.arctan(x), np.arctan(x), atol=3e-7)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_padding_leaves_a_contour_at_the_border_alone(is_compiled):
+    P, g, _ = rings((8, 13))
+    middle = P.shape[1] // 2
+    P, g = P[:, : middle + 3, : middle + 7], g[:, : middle + 3, : middle + 7]
+    found = NestedLevelSet(iterations=20, is_compiled=is_compiled)(P, g)
+    np.testing.assert_allclose(found, numpy_level_set.level_set(P, g, iterations=20), atol=1e-4)
 
 
 def test_one_trace_serves_every_size_and_slices_do_not_mix():

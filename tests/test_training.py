@@ -5,7 +5,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from runs import CVAE, DNLS, RECOMMENDED, assert_identical, distance, state, train
+from runs import CVAE, DNLS, RECOMMENDED, SURFACES, assert_identical, distance, state, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tf_cardio.cvae.task import ReconstructionTask
@@ -27,7 +27,9 @@ def test_four_steps_and_four_more_equal_eight(trained, tmp_path, flags):
     assert distance(state(extended, 4), state(extended, 8)) > 0
 
 
-@pytest.mark.parametrize("flags", [CVAE, DNLS, RECOMMENDED], ids=["cvae", "dnls", "recommended"])
+@pytest.mark.parametrize(
+    "flags", [CVAE, DNLS, RECOMMENDED, SURFACES], ids=lambda flags: flags[0][8:]
+)
 def test_two_replicas_equal_one(trained, flags):
     # Three examples, so the replicas' shares are unequal.
     one, two = (trained(*flags, "--steps=4", *extra) for extra in ((), ("--cpu_replicas=2",)))

@@ -1,78 +1,87 @@
-"""A generated heart through both methods, with the shipped weights."""
+"""A generated heart from scan to 3D ventricle, with the shipped weights."""
 
-import base64
-import io
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from tf_cardio import files
-from tf_cardio.analysis import figures, metrics
-from tf_cardio.data import phantom, shapes
+from tf_cardio.analysis import figures, metrics, report, report_plots
+from tf_cardio.data import phantom
+from tf_cardio.errors import CardioError
 from tf_cardio.imaging import nifti
-from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, MYOCARDIUM_G_PER_ML, RV_CAVITY
+from tf_cardio.imaging.resampling import labels_on_grid_of
+from tf_cardio.imaging.volume import Volume
 from tf_cardio.progress import say
-from tf_cardio.runtime import start_tensorflow
+from tf_cardio.reconstruct_cohort import reconstruct_cohort
+from tf_cardio.reconstruction import Reconstruction, reconstruct
 from tf_cardio.segment_cohort import segment_cohort
-from tf_cardio.training import model_folder
 
 SEED = 0
 FRAMES = 12
+_STRUCTURES = {"LV cavity": LV_CAVITY, "myocardium": MYOCARDIUM, "RV cavity": RV_CAVITY}
 
 
 def run_demo(output_dir: Path) -> Path:
-    """Writes the phantom's cine, what `segment` makes of it, and a page. Returns the page."""
-    heart = phantom.generate_heart(SEED, "healthy")
-    say("Segmenting a generated cine")
-    segmentation = _segment(heart, output_dir)
-    say("Reconstructing its wall from three views")
-    reconstruction = _reconstruct(heart)
-    loader = jinja2.PackageLoader("tf_cardio.analysis")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("demo.html")
-    page = output_dir / "index.html"
-    files.write_text(
-        page, template.render(segmentation=segmentation, reconstruction=reconstruction)
+    """Writes the phantom's cine, what the two commands make of it, and a page. Returns the page."""
+    heart, scan = phantom.generate_heart(SEED, "healthy"), output_dir / "phantom.nii.gz"
+    cine, true_labels = phantom.short_axis_cine(heart, FRAMES)
+    nifti.write_nifti(scan, cine)
+    segmented, reconstructed = output_dir / "segmented", output_dir / "reconstructed"
+    say("Segmenting a generated cine, and reconstructing it from those labels")
+    if segment_cohort([scan], segmented) or reconstruct_cohort([segmented], reconstructed):
+        raise CardioError("The phantom failed, as the line above says; install tf_cardio again.")
+
+    labels = nifti.read_nifti(segmented / "phantom" / "segmentation.nii.gz")
+    image, found, truth = (np.moveaxis(v.array[..., 0], 2, 0) for v in (cine, labels, true_labels))
+    result = reconstruct(nifti.to_image(labels.with_array(labels.array[..., 0])))
+    figures.save(_overview(image, found, result), output_dir / "overview.png")
+    true_heart = phantom.label_volume(heart)
+    true_wall = true_heart.array == MYOCARDIUM
+    wall = labels_on_grid_of(nifti.read_nifti(result.labels), true_heart).array == MYOCARDIUM
+    page = report.render(
+        "demo.html",
+        dice={name: metrics.dice(found == v, truth == v) for name, v in _STRUCTURES.items()},
+        wall_dice=metrics.dice(wall, true_wall),
+        sizes=result.measurements[0],
+        true_mass_g=true_wall.sum() * true_heart.voxel_ml * MYOCARDIUM_G_PER_ML,
     )
-    return page
+    files.write_text(output_dir / "index.html", page)
+    return output_dir / "index.html"
 
 
-def _segment(heart: phantom.Heart, output_dir: Path) -> dict:
-    cine, labels = phantom.short_axis_cine(heart, FRAMES)
-    nifti.write_nifti(output_dir / "phantom.nii.gz", cine)
-    segment_cohort([output_dir / "phantom.nii.gz"], output_dir)
-    result = nifti.read_nifti(output_dir / "phantom" / "segmentation.nii.gz")
-    image, found, truth = (
-        np.moveaxis(a[..., 0], 2, 0) for a in (cine.array, result.array, labels.array)
+def _overview(image: np.ndarray, labels: np.ndarray, result: Reconstruction) -> Figure:
+    """For an image and its labels (slices, H, W)."""
+    figure = Figure((11, 3.1), layout="constrained")
+    scan, contours, flat, confidence = figure.subplots(
+        1, 4, subplot_kw={"xticks": [], "yticks": []}
     )
-    masks = {
-        name: ((m == LV_CAVITY) | (m == RV_CAVITY), m == MYOCARDIUM)
-        for name, m in (("Network and level set", found), ("Truth", truth))
-    }
-    structures = {"LV cavity": LV_CAVITY, "Myocardium": MYOCARDIUM, "RV cavity": RV_CAVITY}
-    return {
-        "picture": _png(figures.segmentation_figure(image, masks, "Phantom, end-diastole")),
-        "dice": {name: metrics.dice(found == v, truth == v) for name, v in structures.items()},
-    }
+    index = round(np.average(np.arange(len(labels)), weights=(labels > 0).sum((1, 2))))
+    scan.imshow(image[index].T, cmap="gray")
+    scan.set_title("A phantom's scan")
+    near, found = (array[index][figures.heart_window(labels > 0)] for array in (image, labels))
+    figures.draw_contours(
+        contours, near, np.isin(found, (LV_CAVITY, RV_CAVITY)), found == MYOCARDIUM
+    )
+    contours.set_title("segment")
 
+    flat.remove()
+    wall, pose = result.meshes()["myocardium"], result.ventricle().pose
+    points = (wall.vertices_mm - pose[:3, 3]) @ pose[:3, :3]
+    colours = report_plots.thickness_rgb(wall.wall_thickness_mm[wall.faces].mean(1)) / 255
+    solid = figure.add_subplot(1, 4, 3, projection="3d", elev=28, azim=-110)
+    faces = Poly3DCollection(points[wall.faces], facecolors=colours, shade=True, antialiased=False)
+    solid.add_collection3d(faces)
+    x, y, z = np.column_stack([points.min(0), points.max(0)])
+    solid.set(xlim=x, ylim=y, zlim=z, title="reconstruct")
+    solid.set_box_aspect(np.ptp(points, axis=0), zoom=1.15)
+    solid.set_axis_off()
 
-def _reconstruct(heart: phantom.Heart) -> dict:
-    start_tensorflow()
-    from tf_cardio.cvae import confidence, evaluation, task
-    from tf_cardio.cvae.views import cut_views
-
-    truth = shapes.aligned_distance(phantom.label_volume(heart)) < 0
-    settings = model_folder.read_record(model_folder.SHIPPED_CVAE).settings
-    model = model_folder.load_model(model_folder.SHIPPED_CVAE)
-    wall = task.reconstruct(model, truth, settings)
-    certainty = evaluation.wall_confidence(model, truth, settings, confidence.SAMPLES)
-    shown = {"CVAE_123": (cut_views(wall), cut_views(certainty))}
-    figure = figures.reconstruction_figure(cut_views(truth), shown, shapes.VOXEL_MM, "Phantom")
-    return {"picture": _png(figure), **evaluation.shape_metrics(wall, truth)}
-
-
-def _png(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=90)
-    return base64.b64encode(buffer.getvalue()).decode()
+    across, up = np.meshgrid(np.arange(-55, 55, 0.5), np.arange(-55, 55, 0.5) + z.mean())
+    cut = np.tensordot(pose[:3], np.stack([across, 0 * across, up, 1 + 0 * up]), 1)
+    shown = Volume(result.confidence.get_fdata(), result.confidence.affine).at(cut, order=1)
+    figure.colorbar(confidence.imshow(shown, origin="lower", cmap="inferno"), shrink=0.8)
+    confidence.set_title("Its confidence")
+    return figure

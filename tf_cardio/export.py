@@ -22,6 +22,7 @@ def export(model_dir: Path, output_dir: Path) -> list[str]:
     import tensorflow as tf
 
     make = _dnls_signatures if settings.method == "dnls" else _cvae_signatures
+    make = _surface_signatures if settings.model == "surface_net" else make
     model, signatures = make(model_dir, settings)
     root = tf.Module()
     root.weights = [variable.value for variable in model.variables]
@@ -50,6 +51,15 @@ def _dnls_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str
         for name, (function, shape) in pipeline.signatures().items()
     }
     return pipeline.model, signatures
+
+
+def _surface_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str, Any]]:
+    """The network alone: the fit before it is NumPy."""
+    from tf_cardio.surfaces.network import EVIDENCE_SHAPE
+
+    model = model_folder.load_model(model_dir)
+    signature = _signature(lambda evidence: model(evidence), evidence=((None, *EVIDENCE_SHAPE),))
+    return model, {"serving_default": signature}
 
 
 def _cvae_signatures(model_dir: Path, settings: Settings) -> tuple[Any, dict[str, Any]]:

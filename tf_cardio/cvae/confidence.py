@@ -2,13 +2,14 @@
 
 import tensorflow as tf
 
+from tf_cardio.cvae.counting import wall_counts
 from tf_cardio.cvae.cvae import CVAE
 from tf_cardio.data.shapes import BOX_SIZE
 from tf_cardio.layers.subpixel import depth_to_space
 
 SAMPLES = 1000
-# Memory holds this many decoded samples, however many are drawn.
-SAMPLES_AT_ONCE = 4
+# Memory holds this many samples, however many are drawn.
+SAMPLES_AT_ONCE = 100
 
 
 @tf.function(reduce_retracing=True)
@@ -28,10 +29,10 @@ def confidence_map(
     def of_subject(x: tf.Tensor) -> tf.Tensor:
         counts = tf.zeros((*[BOX_SIZE // 2] * 3, 8))
         for start in tf.range(0, samples, SAMPLES_AT_ONCE):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
             some = z[start : start + SAMPLES_AT_ONCE]
             code = model.code(some, tf.tile(x[None], (tf.shape(some)[0], 1)))
-            is_wall = model.decoder(code, packed=True) > 0
-            counts += tf.reduce_sum(tf.cast(is_wall, tf.float32), axis=0)
+            counts += wall_counts(model.decoder, model.decoder.coarse(code))
         return counts / tf.cast(samples, tf.float32)
 
     return depth_to_space(tf.map_fn(of_subject, model.encode_views(X), parallel_iterations=1), 2)

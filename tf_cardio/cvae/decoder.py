@@ -6,7 +6,6 @@ import keras
 from keras import ops
 
 from tf_cardio.layers.blocks import Block
-from tf_cardio.layers.conv import convolve
 from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.layers.subpixel import TransposedConv, depth_to_space
@@ -42,15 +41,41 @@ class Decoder(ConfiguredModel):
 
     def call(self, code: Tensor, training: bool = False, packed: bool = False) -> Tensor:
         """`packed` leaves out the last reshuffle: (batch, 40, 40, 40, 8)."""
+        logits = self.fine(self.coarse(code, training), training)
+        return logits if packed else depth_to_space(logits, 2)
+
+    def coarse(self, code: Tensor, training: bool = False) -> Tensor:
+        """The features before the last two transposed convolutions: (batch, 20, 20, 20, 16)."""
         shape = (-1, *[SEED_SIZE] * self.rank, SEED_SIZE ** (3 - self.rank))
         x = self.seed_block(ops.reshape(self.dense(code), shape), training=training)
-        for block, stride in zip(self.blocks[:-1], STRIDES, strict=False):
+        for block, stride in zip(self.blocks[:-2], STRIDES, strict=False):
             x = depth_to_space(block(x, training=training), stride)
-        x = self.blocks[-1](x, training=training)
-        # A pointwise convolution of the unpacked image is block-diagonal on the packed one.
-        phases = 2**self.rank
-        kernel = ops.einsum("pq,io->piqo", ops.eye(phases), ops.cast(self.head_kernel, "float32"))
-        kernel, shape = ops.cast(kernel, x.dtype), (*[1] * self.rank, x.shape[-1], -1)
-        bias = ops.tile(ops.cast(self.head_bias, "float32"), [phases])
-        logits = ops.cast(convolve(x, ops.reshape(kernel, shape)), "float32") + bias
-        return logits if packed else depth_to_space(logits, 2)
+        return x
+
+    def fine(self, x: Tensor, training: bool = False) -> Tensor:
+        """Packed logits from coarse features. A cell depends on itself and the one before it."""
+        x = depth_to_space(self.blocks[-2](x, training=training), 2)
+        return self._head(self.blocks[-1](x, training=training), self.head_kernel, self.head_bias)
+
+    def fine_bounds(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """Between which `fine` lies for all features between `low` and `high`."""
+        low, high = (depth_to_space(x, 2) for x in self.blocks[-2].bounds(low, high))
+        low, high = self.blocks[-1].bounds(low, high)
+        middle = self._head((high + low) / 2, self.head_kernel, self.head_bias)
+        reach = self._head((high - low) / 2, ops.abs(self.head_kernel), 0 * self.head_bias)
+        return middle - reach, middle + reach
+
+    def _head(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        """A pointwise convolution of the unpacked image is block-diagonal on the packed one."""
+        _, *size, depth = ops.shape(x)
+        # Two packed voxels go together, so that the outputs fill a vector register.
+        phases = 2 * 2**self.rank
+        kernel = ops.cast(block_diagonal(ops.cast(kernel, "float32"), phases), x.dtype)
+        pairs = ops.cast(ops.matmul(ops.reshape(x, (-1, 2 * depth)), kernel), "float32")
+        pairs = pairs + ops.tile(ops.cast(bias, "float32"), [phases])
+        return ops.reshape(pairs, (-1, *size, phases // 2 * self.channels))
+
+
+def block_diagonal(matrix: Tensor, count: int) -> Tensor:
+    blocks = ops.eye(count)[:, None, :, None] * matrix[:, None]
+    return ops.reshape(blocks, (count * matrix.shape[0], -1))

@@ -60,7 +60,7 @@ def segmented_cases(path: Path) -> list[Path]:
 
 
 def read_heart(sources: Sources, meanings: Mapping[int, int] | None = None) -> HeartPlanes:
-    """Reads files, images or a folder. `meanings` maps stored values to labels, if they are known."""
+    """Reads files, images or a folder. `meanings` maps stored values to labels, if known."""
     maps, images = [], []
     for name, source in _named(sources):
         found = _read(source, name)

@@ -1,5 +1,8 @@
 """Left-ventricular walls in the CVAE paper's 80³ box, and their augmentation."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -13,6 +16,8 @@ from tf_cardio.imaging.labels import MYOCARDIUM
 from tf_cardio.imaging.resampling import slice_axis_last
 from tf_cardio.imaging.volume import Volume
 
+Prepared = TypeVar("Prepared")
+
 BOX_SIZE = 80
 CENTRE = BOX_SIZE // 2
 VOXEL_MM = np.array([1.2, 1.2, 2.0])
@@ -22,27 +27,38 @@ THICK_SLICE_MM = 4.0
 # Signed distances are stored as int8, in these steps.
 DISTANCE_STEP_MM = 0.05
 _FAR = 127
+_CORNERS = np.indices((2, 2, 2), np.int8).reshape(3, -1)
+_CELLS = 2 * np.indices([CENTRE] * 3).reshape(3, -1)
+_CELL_CENTRES = (_CELLS + 0.5 - CENTRE).astype(np.float32)
+_FIRST_VOXELS = np.ravel_multi_index(tuple(_CELLS), [BOX_SIZE] * 3)
 
 
 def prepare_shape(case: Case) -> dict[str, np.ndarray]:
     """`distance`: int8 (80, 80, 80), the aligned wall's signed distance, negative in the wall."""
-    distance, labels = fine_shape(case)
-    return {"distance": aligned_distance(labels, distance)}
+    return {"distance": _of_case(case, aligned_distance)}
 
 
-def fine_shape(case: Case) -> tuple[Volume | None, Volume]:
-    """The labels in thin slices. If that took interpolation, also the wall's signed distance."""
-    labels = _cropped(slice_axis_last(case.read_labels()))
+def fine_labels(case: Case) -> Volume:
+    """The case's labels in thin slices."""
+    return _of_case(case, _in_thin_slices)[1]
+
+
+def _of_case(case: Case, prepare: Callable[[Volume], Prepared]) -> Prepared:
+    labels = case.read_labels()
     try:
-        return (
-            interpolate_stack(labels) if labels.spacing_mm[2] > THICK_SLICE_MM else (None, labels)
-        )
+        return prepare(labels)
     except CardioError as error:
         raise CardioError(f"{case.subject}, frame {case.frame}: {error}") from None
 
 
-def aligned_distance(labels: Volume, distance: Volume | None = None) -> np.ndarray:
-    """For `labels` in thin slices."""
+def _in_thin_slices(labels: Volume) -> tuple[Volume | None, Volume]:
+    """The wall's signed distance, if interpolation gave one, and the labels."""
+    labels = _cropped(slice_axis_last(labels))
+    return interpolate_stack(labels) if labels.spacing_mm[2] > THICK_SLICE_MM else (None, labels)
+
+
+def aligned_distance(labels: Volume) -> np.ndarray:
+    distance, labels = _in_thin_slices(labels)
     if distance is None:
         wall = labels.array == MYOCARDIUM
         distance = labels.with_array(signed_distance_mm(wall, labels.spacing_mm))
@@ -81,18 +97,32 @@ def rotated_wall(distance: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     turn = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
     matrix = (turn * VOXEL_MM / VOXEL_MM[:, None]).astype(np.float32)
     # The distance at the centre of each 2³ cell says which cells the wall's surface can cross.
-    offset = CENTRE + matrix @ np.full(3, 0.5 - CENTRE)
-    cells = ndimage.affine_transform(
-        distance, 2 * matrix, offset, [CENTRE] * 3, np.float32, order=1, mode="nearest"
-    )
-    wall = (cells < 0).repeat(2, 2).repeat(2, 1).repeat(2, 0)
-    crossed = np.argwhere(np.abs(cells) < np.linalg.norm(VOXEL_MM) / DISTANCE_STEP_MM * 0.75)
-    voxels = (2 * crossed[:, None] + np.indices((2, 2, 2)).reshape(3, -1).T).reshape(-1, 3).T
-    sources = matrix @ (voxels - CENTRE).astype(np.float32) + CENTRE
-    values = ndimage.map_coordinates(distance, sources, np.float32, order=1, mode="nearest")
+    padded = np.pad(distance, (0, 1), "edge")
+    sources = matrix @ _CELL_CENTRES + CENTRE
+    cells = _trilinear(padded, sources)
+    wall = (cells < 0).reshape([CENTRE] * 3).repeat(2, 2).repeat(2, 1).repeat(2, 0)
+    crossed = np.flatnonzero(np.abs(cells) < np.linalg.norm(VOXEL_MM) / DISTANCE_STEP_MM * 0.75)
+    corners = matrix @ (_CORNERS - np.float32(0.5))
+    values = _trilinear(padded, (sources[:, None, crossed] + corners[..., None]).reshape(3, -1))
+    voxels = _FIRST_VOXELS[crossed] + np.ravel_multi_index(tuple(_CORNERS), wall.shape)[:, None]
     # Stored values were rounded down, by half a step on average.
-    wall[tuple(voxels)] = values < -0.5
+    wall.ravel()[voxels.ravel()] = values < -0.5
     return wall
+
+
+def _trilinear(padded: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A box with one voxel to spare, at float32 points (3, n). Thrice as quick as SciPy's."""
+    points, size = points.clip(0, BOX_SIZE - 1), len(padded)
+    low = np.floor(points)
+    index = ((low[0] * size + low[1]) * size + low[2]).astype(np.intp)
+    steps = np.ravel_multi_index(tuple(_CORNERS), padded.shape)
+    values = np.array([padded.ravel()[step:].take(index) for step in steps], np.float32)
+    for fraction in points - low:
+        values, above = np.split(values, 2)
+        above -= values
+        above *= fraction
+        values += above
+    return values[0]
 
 
 def _dilate(mask: np.ndarray) -> np.ndarray:

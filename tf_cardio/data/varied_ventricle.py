@@ -16,7 +16,7 @@ _BISECTIONS = 6
 
 def prepare_radii(case: Case) -> dict[str, np.ndarray]:
     """`radii`, as `imaging.rays` has them, with x toward the RV."""
-    _, labels = shapes.fine_shape(case)
+    labels = shapes.fine_labels(case)
     return {"radii": rays.radii_of(labels, cavity_pose(labels))}
 
 

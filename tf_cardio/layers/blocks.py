@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+from keras import ops
 
 from tf_cardio.layers.batch_norm import BatchNormRelu
 from tf_cardio.layers.conv import Conv
@@ -27,6 +28,13 @@ class Block(keras.layers.Layer):
         if getattr(self.convolution, "constants", None):
             return self.convolution.call(x)
         return self.convolution(x, folded=self.norm.folded())
+
+    def bounds(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """For a `TransposedConv` at inference: its range over all inputs between the two."""
+        scale, shift = self.norm.folded()
+        middle = self.convolution((high + low) / 2) * scale + shift
+        reach = self.convolution((high - low) / 2, is_absolute=True) * ops.abs(scale)
+        return ops.relu(middle - reach), ops.relu(middle + reach)
 
 
 def conv_block(filters: int, size: int = 3, stride: int = 1, wraps: bool = False) -> Block:

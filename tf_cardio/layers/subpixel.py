@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from tf_cardio.layers.conv import Folded, convolve
@@ -38,12 +39,20 @@ def _pad(x: Tensor, before: int, after: int) -> Tensor:
     return ops.pad(x, [(0, 0), *[(before, after)] * (len(x.shape) - 2), (0, 0)])
 
 
-def _split_into_phases(kernel: Tensor, stride: int) -> Tensor:
-    """(*size, a, b) to (*taps, phases, a, b), where position = stride * tap + phase."""
+def _split_into_phases(kernel: Tensor, stride: int, is_flipped: bool = False) -> Tensor:
+    """(*size, a, b) to (*taps, phases * a, b), where position = stride * tap + phase."""
     *size, a, b = kernel.shape
-    flat = ops.reshape(kernel, (1, *size, a * b))
-    packed = space_to_depth(_pad(flat, 0, -size[0] % stride), stride)
-    return ops.reshape(packed, (*packed.shape[1:-1], stride ** len(size), a, b))
+    rank, count, taps = len(size), math.prod(size), math.ceil(size[0] / stride)
+    # A gather, since oneDNN takes milliseconds over a transpose of this many axes.
+    rows = np.pad(
+        np.arange(count).reshape(size), (0, taps * stride - size[0]), constant_values=count
+    )
+    rows = rows.reshape([taps, stride] * rank).transpose(
+        *range(0, 2 * rank, 2), *range(1, 2 * rank, 2)
+    )
+    rows = np.flip(rows, tuple(range(rank))) if is_flipped else rows
+    padded = ops.pad(ops.reshape(kernel, (count, a * b)), ((0, 1), (0, 0)))
+    return ops.reshape(ops.take(padded, rows.ravel(), axis=0), (*[taps] * rank, -1, b))
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
@@ -60,7 +69,6 @@ class HalvingConv(keras.layers.Layer):
 
     def call(self, x: Tensor, folded: Folded = None) -> Tensor:
         kernel = _split_into_phases(self.kernel, 2)
-        kernel = ops.reshape(kernel, (*kernel.shape[:-3], -1, self.filters))
         return convolve(_pad(space_to_depth(x, 2), 0, 1), kernel, folded=folded)
 
 
@@ -95,11 +103,14 @@ class TransposedConv(keras.layers.Layer):
         if self.use_bias:
             self.bias = self.add_weight((self.filters,), "zeros", name="bias")
 
-    def call(self, x: Tensor, folded: Folded = None) -> Tensor:
-        rank = len(x.shape) - 2
-        kernel = _split_into_phases(self.kernel, self.stride)
-        kernel = ops.reshape(kernel, (*kernel.shape[:rank], -1, x.shape[-1]))
-        kernel = ops.swapaxes(ops.flip(kernel, tuple(range(rank))), -1, -2)
+    def packed_kernel(self) -> Tensor:
+        """(*taps, channels, phases * filters). The last tap reads the cell itself."""
+        return ops.swapaxes(_split_into_phases(self.kernel, self.stride, is_flipped=True), -1, -2)
+
+    def call(self, x: Tensor, folded: Folded = None, is_absolute: bool = False) -> Tensor:
+        """`is_absolute` drops the kernel's signs: the most that x can move the output."""
+        rank, kernel = len(x.shape) - 2, self.packed_kernel()
+        kernel = ops.abs(kernel) if is_absolute else kernel
         x_padded = _pad(x, kernel.shape[0] - 1, math.ceil(self.margin / self.stride))
         bias = ops.tile(self.bias, [self.stride**rank]) if self.use_bias else None
         y = convolve(x_padded, kernel, bias=bias, folded=folded)

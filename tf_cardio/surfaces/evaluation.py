@@ -33,7 +33,7 @@ def evaluate(
     """Each case's metrics by protocol, and the reliability of the confidence near the true wall."""
     rows, bins = [], {name: np.zeros((3, BINS)) for name in protocols or acquisition.PROTOCOLS}
     for index, case in enumerate(tracked(cases, "Evaluating")):
-        _, labels = shapes.fine_shape(case)
+        labels = shapes.fine_labels(case)
         truth = Truth(labels)
         scores = collections.defaultdict(list)
         for name in bins:
@@ -68,7 +68,7 @@ class Truth:
     def score(
         self, reconstructor: Reconstructor, protocol: acquisition.Protocol, rng: np.random.Generator
     ) -> tuple[dict[str, float], np.ndarray]:
-        """Through the same reading and the same voxels as a user's. A refusal scores a Dice of 0."""
+        """Through the same reading and voxels as a user's. A refusal scores a Dice of 0."""
         pose = np.eye(4)
         pose[:3] = np.column_stack([Rotation.random(rng=rng).as_matrix(), rng.normal(0, 50, 3)])
         planes, _ = acquisition.acquire(lambda: self.volume.at, self.extent_mm, protocol, rng)

@@ -27,7 +27,7 @@ SMOOTH_BASIS = _smooth_basis()
 
 @dataclasses.dataclass(frozen=True)
 class Posterior:
-    """One example of what `SurfaceNet` returns. Where the outer radius is the lesser, no wall is."""
+    """One of `SurfaceNet`'s outputs. There is no wall where the outer radius is the lesser."""
 
     radii: np.ndarray
     loadings: np.ndarray

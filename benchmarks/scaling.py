@@ -1,0 +1,85 @@
+"""Times each command from a cold start, with its peak memory, on usual and tenfold inputs.
+
+    python benchmarks/scaling.py DATA_DIR
+
+DATA_DIR holds `acdc`, `siemens_study` and `ukbb_demo`. Cines blend the ED and ES of `ukbb_demo`.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from tf_cardio.analysis.tables import markdown
+from tf_cardio.imaging import nifti
+from tf_cardio.imaging.volume import Volume
+from tf_cardio.training.model_folder import SHIPPED
+
+
+def measured(name, *arguments):
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "tf_cardio", *map(str, arguments)]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        raise SystemExit(f"{name} failed.")
+    seconds = time.perf_counter() - started
+    return {
+        "Command": name,
+        "Time [s]": f"{seconds:.1f}",
+        "Memory [GB]": f"{usage.ru_maxrss / 1e6:.1f}",
+    }
+
+
+def write_inputs(ukbb, folder):
+    ed, es = (nifti.read_nifti(ukbb / f"sa_{phase}.nii.gz") for phase in ("ED", "ES"))
+    for frames in (5, 50):
+        share = np.sin(np.linspace(0, np.pi, frames, dtype=np.float32)) ** 2
+        cine = ed.array[..., None] * (1 - share) + es.array[..., None] * share
+        nifti.write_nifti(folder / f"{frames}.nii.gz", ed.with_array(cine.astype(np.int16)))
+    thin = Volume(ndimage.zoom(ed.array, (1, 1, 10), order=1), ed.affine @ np.diag([1, 1, 0.1, 1]))
+    nifti.write_nifti(folder / "thin.nii.gz", thin)
+    for index in range(20):
+        (folder / f"case_{index}.nii.gz").symlink_to((ukbb / "seg_sa_ED.nii.gz").resolve())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir", type=Path)
+    data = parser.parse_args().data_dir
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, ukbb = Path(scratch), data / "ukbb_demo/1"
+        write_inputs(ukbb, folder)
+        acdc = f"--data_dir={data / 'acdc'}", f"--cache_dir={folder / 'cache'}"
+        cases = sorted(folder.glob("case_*"))
+        works = {
+            "`segment`, 12 slices": ("segment", ukbb / "sa_ED.nii.gz"),
+            "`segment`, 120 slices": ("segment", folder / "thin.nii.gz"),
+            "`segment`, 12 slices × 5 frames": ("segment", folder / "5.nii.gz"),
+            "`segment`, 12 slices × 50 frames": ("segment", folder / "50.nii.gz"),
+            "`segment`, 275 DICOM files": ("segment", data / "siemens_study/dicom"),
+            "`reconstruct`, 2 stacks": ("reconstruct", *cases[:2]),
+            "`reconstruct`, 20 stacks": ("reconstruct", *cases),
+            "`reconstruct`, 50 frames": ("reconstruct", ukbb / "seg_sa.nii.gz"),
+            "`eval`, 30 stacks, with preparation": (
+                "eval",
+                f"--model_dir={SHIPPED['dnls']}",
+                *acdc,
+            ),
+            "`export`": ("export", f"--model_dir={SHIPPED['dnls']}"),
+            "`demo`": ("demo",),
+        }
+        rows = [
+            measured(name, *arguments, f"--output_dir={folder / str(index)}")
+            for index, (name, arguments) in enumerate(works.items())
+        ]
+    print(markdown(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,239 @@
+"""`reconstruct` with the shipped weights, on phantoms that they were never trained on."""
+
+import collections
+import dataclasses
+
+import nibabel as nib
+import numpy as np
+import pytest
+from runs import DNLS, SURFACES
+from scipy.spatial.transform import Rotation
+
+import tf_cardio
+from tf_cardio import files
+from tf_cardio.analysis.metrics import dice
+from tf_cardio.cli.main import main
+from tf_cardio.data import acquisition, phantom
+from tf_cardio.imaging import nifti
+from tf_cardio.imaging.volume import Volume
+from tf_cardio.surfaces.evaluation import Truth
+from tf_cardio.surfaces.reconstructor import load_reconstructor
+
+HEART = phantom.generate_heart(3, "healthy")
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return Truth(phantom.label_volume(HEART))
+
+
+def planes_of(truth, name):
+    protocol, rng = acquisition.PROTOCOLS[name], np.random.default_rng(0)
+    return acquisition.acquire(lambda: truth.volume.at, truth.extent_mm, protocol, rng)
+
+
+def images_of(planes, values=(0, 1, 2, 3)):
+    volumes = (plane.as_volume() for plane in planes)
+    return [nifti.to_image(v.with_array(np.int16(values)[v.array])) for v in volumes]
+
+
+def volume_of(image):
+    return Volume(np.asarray(image.dataobj), image.affine)
+
+
+def wall_dice(result, truth):
+    return dice(volume_of(result.labels).at(truth.points) == 2, truth.wall)
+
+
+def save(images, folder):
+    folder.mkdir()
+    for index, image in enumerate(images):
+        nib.save(image, folder / f"{index}.nii.gz")
+    return str(folder)
+
+
+@pytest.mark.parametrize("group", phantom.GROUPS)
+def test_more_planes_give_a_better_and_surer_wall(group):
+    truth = Truth(phantom.label_volume(phantom.generate_heart(1, group)))
+    scores = {
+        name: truth.score(load_reconstructor(None), protocol, np.random.default_rng(1))[0]
+        for name, protocol in acquisition.PROTOCOLS.items()
+    }
+    least = {"one_view": 0.65, "three_views": 0.9, "stack": 0.8, "stack_and_views": 0.93}
+    assert all(scores[name]["dice"] > least[name] for name in least)
+    widths = [
+        scores[n]["mass_interval_percent"] for n in ("one_view", "three_views", "stack_and_views")
+    ]
+    assert widths == sorted(widths, reverse=True)
+
+
+def test_shifts_are_reported_and_the_result_agrees_with_the_planes(truth):
+    planes, shifts = planes_of(truth, "stack_and_views")
+    result = tf_cardio.reconstruct(images_of(planes))
+    found = [(p.shift_x_mm, p.shift_y_mm, p.shift_z_mm) for p in result.planes]
+    errors = np.linalg.norm(found + shifts[[p.ventricle.any() for p in planes]], axis=1)
+    assert np.median(errors) < 0.5
+    assert np.median([plane.wall_dice for plane in result.planes]) > 0.95
+
+
+def test_samples_agree_on_the_plane_and_differ_off_it(truth):
+    result = tf_cardio.reconstruct(images_of(planes_of(truth, "one_view")[0]))
+    walls = np.array([volume_of(result.sample(seed)).at(truth.points) == 2 for seed in range(6)])
+    differ, away_mm = (walls.any(0) & ~walls.all(0))[truth.wall], abs(truth.points[1, truth.wall])
+    assert differ[away_mm > 20].mean() > 2 * differ[away_mm < 1].mean()
+
+
+@pytest.mark.parametrize("values", [(0, 3, 2, 1), (0, 1, 2, 4), (0, 500, 200, 600)])
+def test_label_values_do_not_matter(truth, values):
+    planes, _ = planes_of(truth, "stack_and_views")
+    a, b = (tf_cardio.reconstruct(images_of(planes, v)) for v in ((0, 1, 2, 3), values))
+    np.testing.assert_array_equal(a.labels.dataobj, b.labels.dataobj)
+
+
+def test_each_file_may_have_its_own_values_and_a_wall_alone(truth):
+    (first, second, third), _ = planes_of(truth, "three_views")
+    mixed = (
+        images_of([first], (0, 3, 2, 1)) + images_of([second], (0, 0, 1, 0)) + images_of([third])
+    )
+    assert wall_dice(tf_cardio.reconstruct(mixed), truth) > 0.92
+    walls = images_of([first, second, third], (0, 0, 1, 0))
+    assert wall_dice(tf_cardio.reconstruct(walls), truth) > 0.92
+
+
+def test_pose_and_storage_do_not_matter(truth):
+    planes, _ = planes_of(truth, "three_views")
+    pose = np.eye(4)
+    pose[:3] = np.c_[Rotation.random(rng=0).as_matrix() * [1, 1, -1], [200, -50, 30]]
+    moved = [
+        image.as_reoriented([[2, -1], [0, 1], [1, -1]])
+        for image in images_of(p.moved(pose) for p in planes)
+    ]
+    a, b = (
+        tf_cardio.reconstruct(each).measurements[0] for each in (images_of(planes), moved[::-1])
+    )
+    assert dataclasses.astuple(b) == pytest.approx(dataclasses.astuple(a), rel=0.015)
+
+
+def test_a_3d_label_map_comes_back(truth):
+    assert wall_dice(tf_cardio.reconstruct(nifti.to_image(truth.volume)), truth) > 0.95
+
+
+def test_meshes_are_closed_outward_and_in_place(truth):
+    result = tf_cardio.reconstruct(images_of(planes_of(truth, "three_views")[0]))
+    labels = volume_of(result.labels)
+    for mesh, label in zip(result.meshes().values(), (2, 1), strict=True):
+        edges = collections.Counter(
+            zip(mesh.faces.flat, np.roll(mesh.faces, 1, 1).flat, strict=True)
+        )
+        assert all(count == 1 == edges[b, a] for (a, b), count in edges.items())
+        a, b, c = mesh.vertices_mm[mesh.faces.T]
+        tetrahedra_ml = (np.cross(a, b) * c).sum(1) / 6000
+        assert tetrahedra_ml.sum() == pytest.approx((labels.array == label).sum() / 1000, rel=0.02)
+        centre = nib.affines.apply_affine(labels.affine, np.argwhere(labels.array == label).mean(0))
+        np.testing.assert_allclose(
+            tetrahedra_ml @ (a + b + c) / 4 / tetrahedra_ml.sum(), centre, atol=0.3
+        )
+        assert np.median(mesh.wall_thickness_mm) == pytest.approx(HEART.wall_mm, rel=0.2)
+
+
+def _shifted(plane, mm):
+    return plane.shifted(mm * plane.steps_mm[:, 0] / plane.pixel_mm)
+
+
+def _shrunk(plane):
+    return plane.moved(np.diag([0.62, 0.62, 0.62, 1]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda p: images_of([_shifted(p[0], 150), *p[1:]]), "mm apart"),
+        (lambda p: images_of([_shrunk(p[0]), *p[1:]]), "one heart at one phase"),
+        (lambda p: images_of([_shrunk(p[0]), p[0]]), "one plane with different labels"),
+        (lambda p: images_of(p[6:8]), "three or more"),
+        (lambda p: images_of(p[6:9]), "no whole ventricle"),
+        (lambda p: images_of(p, (0, 1, 0, 0)), "no cavity inside a wall"),
+        (lambda p: images_of(p, (0, 0, 0, 0)), "no cavity inside a wall"),
+        (lambda p: [nifti.to_image(phantom.short_axis_scan(HEART)[0])], "not a label map"),
+    ],
+)
+def test_refusals(truth, spoil, message):
+    with pytest.raises(tf_cardio.CardioError, match=message):
+        tf_cardio.reconstruct(spoil(planes_of(truth, "stack_and_views")[0]))
+
+
+def test_one_wall_around_both_ventricles_is_ambiguous():
+    _, labels = phantom.short_axis_scan(phantom.generate_heart(0, "pulmonary_hypertension"))
+    with pytest.raises(tf_cardio.CardioError, match="--label_values"):
+        tf_cardio.reconstruct(
+            nifti.to_image(labels.with_array(np.uint8([0, 1, 2, 3, 2])[labels.array]))
+        )
+    stated = tf_cardio.reconstruct(
+        nifti.to_image(labels), label_values={"lv": 1, "wall": 2, "rv": 3}
+    )
+    assert stated.measurements == tf_cardio.reconstruct(nifti.to_image(labels)).measurements
+
+
+def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
+    _, labels = phantom.short_axis_cine(HEART, 4)
+    image = nifti.to_image(labels)
+    image.header["descrip"] = b"Jane Doe"
+    nib.save(image, tmp_path / "cine.nii.gz")
+    (tmp_path / "broken.nii").write_bytes(b"x" * 500)
+    out = tmp_path / "out"
+    command = ["reconstruct", *map(str, tmp_path.glob("*.nii*")), f"--output_dir={out}"]
+    assert main(command) == 1
+    assert capsys.readouterr().err.startswith("broken: ")
+    (function,) = files.read_csv(out / "function.csv")
+    assert float(function["lv_ef_percent"]) == pytest.approx(
+        100 * HEART.lv_ejection_fraction, abs=4
+    )
+    written = nib.load(out / "cine/reconstruction.nii.gz")
+    assert written.shape == nib.load(out / "cine/confidence.nii.gz").shape
+    assert b"Jane" not in written.header.binaryblock
+    masses = [float(row["lv_mass_g"]) for row in files.read_csv(out / "measurements.csv")]
+    voxels = (np.asarray(written.dataobj) == 2).sum((0, 1, 2))
+    np.testing.assert_allclose(masses, voxels * 1.25**3 * 1.05e-3, rtol=1e-4)
+    assert b"SPACE=RAS" in (out / "cine/myocardium_es.vtk").read_bytes()[:80]
+    assert "view.html" in (out / "report.html").read_text()
+    main(command)
+    assert "0 done, 1 up to date" in capsys.readouterr().out
+
+
+def test_the_papers_cvae_takes_a_users_planes(truth, cvae_with_a_wall, tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_cardio.cvae.confidence.SAMPLES", 4)
+    folder = save(images_of(planes_of(truth, "three_views")[0]), tmp_path / "views")
+    assert (
+        main(
+            [
+                "reconstruct",
+                folder,
+                f"--output_dir={tmp_path}/out",
+                f"--model_dir={cvae_with_a_wall}",
+            ]
+        )
+        == 0
+    )
+    (row,) = files.read_csv(tmp_path / "out/measurements.csv")
+    assert row["lv_mass_low_g"] == ""
+    written = nifti.read_nifti(tmp_path / "out/views/reconstruction.nii.gz")
+    assert dice(written.at(truth.points) == 2, truth.wall) > 0.2
+
+
+def test_own_model_is_scored_and_a_segmenter_is_refused(trained, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_cardio.surfaces.evaluation.ACQUISITIONS", 1)
+    assert (
+        main(["eval", f"--model_dir={trained(*SURFACES, '--steps=4')}", f"--output_dir={tmp_path}"])
+        == 0
+    )
+    assert float(files.read_csv(tmp_path / "metrics.csv")[0]["dice_stack_and_views"]) > 0.6
+    with pytest.raises(tf_cardio.CardioError, match="give one that reconstructs"):
+        tf_cardio.reconstruct(nifti.to_image(truth.volume), trained(*DNLS, "--steps=4"))
+
+
+def test_real_stack_and_four_chamber_view(shared_data):
+    folder = shared_data / "ukbb_demo/1"
+    stack = nifti.read_nifti(folder / "seg_sa_ED.nii.gz")
+    result = tf_cardio.reconstruct([folder / "seg_sa_ED.nii.gz", folder / "seg4_la_4ch_ED.nii.gz"])
+    discs_ml = (stack.array == 1).sum() * stack.voxel_ml
+    assert result.measurements[0].lv_volume_ml == pytest.approx(discs_ml, rel=0.1)
