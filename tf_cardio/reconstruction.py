@@ -17,6 +17,7 @@ from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, MYOCARDIUM_G_PER_ML
 from tf_cardio.imaging.mesh import Mesh
 from tf_cardio.imaging.plane import Plane
 from tf_cardio.imaging.volume import Volume
+from tf_cardio.runtime import overlapped
 from tf_cardio.segmentation import Segmentation
 from tf_cardio.surfaces.reconstructor import Estimate, load_reconstructor
 from tf_cardio.surfaces.ventricle import Grid, Ventricle
@@ -140,18 +141,17 @@ def measure(estimate: Estimate, description: str) -> Reconstruction:
         list(filter(None, estimate.ventricles)), CINE_VOXEL_MM if count > 2 else VOXEL_MM
     )
     labels, confidence = (np.zeros((*grid.shape, count), kind, "F") for kind in ("u1", "f4"))
-    sizes = []
-    for frame, ventricle in enumerate(estimate.ventricles):
-        if ventricle is None:
-            sizes.append(Sizes(frame))
-            continue
+
+    def fill(frame: int) -> Sizes:
+        if (ventricle := estimate.ventricles[frame]) is None:
+            return Sizes(frame)
         fields = ventricle.on(grid)
+        labels[..., frame] = fields.labels
         # In steps that a file compresses well.
-        labels[..., frame], confidence[..., frame] = (
-            fields.labels,
-            np.rint(256 * fields.confidence) / 256,
-        )
-        sizes.append(_sizes(frame, labels[..., frame], grid.voxel_mm**3 / 1000, ventricle))
+        confidence[..., frame] = np.rint(256 * fields.confidence) / 256
+        return _sizes(frame, labels[..., frame], grid.voxel_mm**3 / 1000, ventricle)
+
+    sizes = overlapped(fill, range(count))
     images = (Volume(a if count > 1 else a[..., 0], grid.affine) for a in (labels, confidence))
     reference = estimate.ventricles[estimate.frame]
     assert reference is not None

@@ -11,8 +11,7 @@ from typing import Any
 from tf_cardio.errors import CardioError
 
 DNLS_MODELS = ("dnls", "vanilla_cnn", "dnls_recommended")
-CVAE_MODELS = ("cvae", "pcvae", "vae", "ae", "tl_net", "regressor", "interpolation")
-CVAE_MODELS += ("surface_net",)
+CVAE_MODELS = ("cvae", "pcvae", "vae", "ae", "tl_net", "regressor", "interpolation", "surface_net")
 PATH_SETTINGS = ("data_dir", "extra_labels_dir", "cache_dir")
 
 

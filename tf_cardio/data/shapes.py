@@ -30,7 +30,7 @@ _FAR = 127
 _CORNERS = np.indices((2, 2, 2), np.int8).reshape(3, -1)
 _CELLS = 2 * np.indices([CENTRE] * 3).reshape(3, -1)
 _CELL_CENTRES = (_CELLS + 0.5 - CENTRE).astype(np.float32)
-_FIRST_VOXELS = np.ravel_multi_index(tuple(_CELLS), [BOX_SIZE] * 3)
+_FIRST_VOXELS = np.array([BOX_SIZE**2, BOX_SIZE, 1]) @ _CELLS
 
 
 def prepare_shape(case: Case) -> dict[str, np.ndarray]:
@@ -104,7 +104,7 @@ def rotated_wall(distance: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     crossed = np.flatnonzero(np.abs(cells) < np.linalg.norm(VOXEL_MM) / DISTANCE_STEP_MM * 0.75)
     corners = matrix @ (_CORNERS - np.float32(0.5))
     values = _trilinear(padded, (sources[:, None, crossed] + corners[..., None]).reshape(3, -1))
-    voxels = _FIRST_VOXELS[crossed] + np.ravel_multi_index(tuple(_CORNERS), wall.shape)[:, None]
+    voxels = _FIRST_VOXELS[crossed] + (np.array(wall.strides) @ _CORNERS)[:, None]
     # Stored values were rounded down, by half a step on average.
     wall.ravel()[voxels.ravel()] = values < -0.5
     return wall
@@ -115,7 +115,7 @@ def _trilinear(padded: np.ndarray, points: np.ndarray) -> np.ndarray:
     points, size = points.clip(0, BOX_SIZE - 1), len(padded)
     low = np.floor(points)
     index = ((low[0] * size + low[1]) * size + low[2]).astype(np.intp)
-    steps = np.ravel_multi_index(tuple(_CORNERS), padded.shape)
+    steps = np.array([size * size, size, 1]) @ _CORNERS
     values = np.array([padded.ravel()[step:].take(index) for step in steps], np.float32)
     for fraction in points - low:
         values, above = np.split(values, 2)

@@ -9,8 +9,10 @@ import tensorflow as tf
 # Slices are padded to a multiple of this, so that sizes share their compilations.
 SIZE_STEP = 32
 # Of arctan(z) / z in z², highest first. Abramowitz and Stegun, 4.4.49: within 2e-8 for |z| ≤ 1.
-_SERIES = (0.0028662257, -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944)
-_SERIES += (0.1999355085, -0.3333314528, 1.0)  # type: ignore[assignment]
+_SERIES = (
+    *(0.0028662257, -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393),
+    *(-0.1420889944, 0.1999355085, -0.3333314528, 1.0),
+)
 
 
 def arctan(x: tf.Tensor) -> tf.Tensor:

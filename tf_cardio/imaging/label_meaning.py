@@ -20,7 +20,7 @@ def identify(slices: np.ndarray, name: str) -> dict[int, int]:
     The LV cavity is what the wall encloses. A single value is a wall if it is hollow.
     """
     count = int(slices.max()) + 1
-    present = np.flatnonzero(np.bincount(slices.ravel())[1:]) + 1
+    present: list[int] = (np.flatnonzero(np.bincount(slices.ravel())[1:]) + 1).tolist()
     if len(present) == 1:
         hollow = sum(hollow_of(each > 0).sum() for each in slices)
         return {present[0]: MYOCARDIUM} if hollow > HOLLOW_SHARE * (slices > 0).sum() else {}

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ _MAX_AXIS_LENGTH = 32_767  # What a NIfTI-1 header can hold.
 _MAX_GZIP_RATIO = 1032  # Deflate cannot do better.
 _SPACING_RANGE_MM = (0.1, 50.0)
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # Metres and microns.
+_SILENCING = threading.RLock()
 _PLACEMENT_FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -112,13 +114,14 @@ def by(lengths: np.ndarray) -> str:
 def silenced(logger_name: str) -> Iterator[None]:
     """Mutes a library's remarks on flawed headers, which are many and can quote identifiers."""
     logger = logging.getLogger(logger_name)
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    # Both settings are global, so two threads would restore each other's.
+    with _SILENCING, warnings.catch_warnings(action="ignore"):
+        level = logger.level
+        logger.setLevel(logging.CRITICAL + 1)
+        try:
             yield
-    finally:
-        logger.setLevel(level)
+        finally:
+            logger.setLevel(level)
 
 
 def _open(path: Path) -> SpatialImage:

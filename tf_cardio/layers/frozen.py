@@ -1,5 +1,6 @@
 """A trained model made quick, for inference alone."""
 
+import os
 from pathlib import Path
 
 import keras
@@ -13,9 +14,9 @@ def quickest_precision() -> str:
     """bfloat16 on a CPU that has instructions for it. Elsewhere it is far slower than float32."""
     facts = Path("/proc/cpuinfo")
     has_bfloat16 = facts.is_file() and "avx512_bf16" in facts.read_text()
-    return (
-        "mixed_bfloat16" if has_bfloat16 and not tf.config.get_visible_devices("GPU") else "float32"
-    )
+    is_on_cpu = not tf.config.get_visible_devices("GPU")
+    has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return "mixed_bfloat16" if has_bfloat16 and is_on_cpu and has_onednn else "float32"
 
 
 def freeze(model: keras.Model, precision: str = "float32") -> keras.Model:

@@ -34,10 +34,10 @@ class UNet(keras.layers.Layer):
         self.up = [[block(n), block(n)] for n in filters[-2::-1]]
         self.head = Conv(4 * len(biases), bias=4 * list(biases), wraps=wraps)
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: tuple[Any, ...]) -> None:
         """Without running anything, which would take longer than the first real call."""
         sizes = [block.convolution.filters for block in self.down]
-        layers = [*self.entries, *self.down, self.bottom, *self.lifts, self.head]
+        layers: list[Any] = [*self.entries, *self.down, self.bottom, *self.lifts, self.head]
         inputs = [4 * input_shape[-1], *sizes[:-1], *sizes, sizes[-1], *sizes[:0:-1], sizes[0]]
         ups = [(block, block.convolution.filters) for pair in self.up for block in pair]
         for layer, channels in [*zip(layers, inputs, strict=True), *ups]:

@@ -52,7 +52,7 @@ def find_layout(planes: Sequence[Plane], contours: Contours, z: np.ndarray | Non
     across = toward_rv.sum(1) - z * (z @ toward_rv.sum(1))
     sees_rv = bool(toward_rv.shape[1] > 4 and np.linalg.norm(across) > 5 * toward_rv.shape[1])
     if not sees_rv:
-        steps = planes[areas.argmax()].steps_mm.T
+        steps = planes[int(areas.argmax())].steps_mm.T
         across = max((step - z * (z @ step) for step in steps), key=lambda s: round(s @ s, 3))
     pose = np.eye(4)
     pose[:3] = np.column_stack([unit(across), np.cross(z, unit(across)), z, origin])

@@ -13,6 +13,7 @@ from tf_cardio.errors import CardioError
 from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY
 from tf_cardio.imaging.plane import Plane
+from tf_cardio.runtime import overlapped
 from tf_cardio.surfaces import checks
 from tf_cardio.surfaces.evidence import evidence_of
 from tf_cardio.surfaces.fit import Fit, fit_either_way, fit_surfaces, observe
@@ -59,9 +60,13 @@ class Reconstructor:
 
         def follow(planes: Sequence[Plane]) -> Ventricle | None:
             own = self._other_frame(planes, fit, np.zeros(len(planes), bool))
-            return own and self.finish(dataclasses.replace(own, shift_sigma_mm=fit.shift_sigma_mm))
+            if own is None:
+                return None
+            return self.finish(dataclasses.replace(own, shift_sigma_mm=fit.shift_sigma_mm))
 
-        ventricles = list(map(follow, frames)) if len(frames) > 1 else [None]
+        ventricles: list[Ventricle | None] = [None]
+        if len(frames) > 1:
+            ventricles = overlapped(follow, frames)
         ventricles[frame] = ventricles[frame] or self.finish(fit)
         if missing := sum(ventricle is None for ventricle in ventricles):
             flags.append(Flag("empty_frames", f"{missing} frames have too few labels to measure."))

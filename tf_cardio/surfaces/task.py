@@ -82,7 +82,7 @@ class SurfaceTask(Task):
         """Random planes of a varied ventricle, and its true radii in the frame that they give."""
         rng = np.random.default_rng([self.settings.seed, purpose, index])
         for _ in range(100):
-            ventricle = VariedVentricle(data[rng.integers(len(data))]["radii"], rng)
+            ventricle = VariedVentricle(data[int(rng.integers(len(data)))]["radii"], rng)
             planes, position_mm = acquisition.random_planes(ventricle, rng)
             try:
                 seen = fit.observe(planes)
