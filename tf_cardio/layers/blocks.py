@@ -18,7 +18,7 @@ class Block(keras.layers.Layer):
         self.convolution = convolution
         self.norm = BatchNormRelu(phases)
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: tuple[Any, ...]) -> None:
         self.convolution.build(input_shape)
         self.norm.build((self.convolution.filters * self.norm.phases,))
 

@@ -68,7 +68,7 @@ class Conv(keras.layers.Layer):
         self.bias, self.wraps = None, wraps
         self.constants: tuple | None = None
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: tuple[Any, ...]) -> None:
         shape = (*[self.size] * (len(input_shape) - 2), input_shape[-1], self.filters)
         self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
         if self._first_bias is not None:
