@@ -59,7 +59,8 @@ def _overview(image: np.ndarray, labels: np.ndarray, result: Reconstruction) -> 
         1, 4, subplot_kw={"xticks": [], "yticks": []}
     )
     index = round(np.average(np.arange(len(labels)), weights=(labels > 0).sum((1, 2))))
-    scan.imshow(image[index].T, cmap="gray")
+    side = min(image.shape[1:])
+    scan.imshow(image[index, :side, :side].T, cmap="gray")
     scan.set_title("A phantom's scan")
     near, found = (array[index][figures.heart_window(labels > 0)] for array in (image, labels))
     figures.draw_contours(

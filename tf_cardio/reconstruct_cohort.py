@@ -23,7 +23,8 @@ RESULT_VERSION = 1
 
 _PLANES_FILE = "planes.csv"
 _MESH_FILES = [f"{name}{end}.vtk" for name in ("myocardium", "cavity") for end in ("", "_es")]
-_VIEW_VOXEL_MM = 2.5
+# Few enough for the page to index its vertices in 16 bits.
+_VIEW_VOXELS = 55
 _PLANES = report.Figure(
     "planes.png",
     "The given labels in grey, with their shifts corrected, under the result's endocardium "
@@ -123,18 +124,18 @@ def _write_case(estimated: tuple[Estimate, str], folder: Path) -> dict[str, Any]
 def _write_figures(result: Reconstruction, folder: Path) -> None:
     planes, ventricle = result.estimate.planes, result.ventricle(result.estimate.frame)
     extent = (rays.DIRECTIONS * ventricle.posterior.radii.max(0)).reshape(3, -1)
-    pose = ventricle.pose.copy()
+    pose, size_mm = ventricle.pose.copy(), float(np.ptp(extent, axis=1).max())
     pose[:3, 3] += pose[:3, :3] @ (extent.min(1) + extent.max(1)) / 2
 
     def read(points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         fields = ventricle.at(points_mm)
         return fields.labels, fields.confidence
 
-    pictures = report_planes.draw_planes(planes, pose, 1.25 * np.ptp(extent, axis=1).max(), read)
+    pictures = report_planes.draw_planes(planes, pose, 1.25 * size_mm, read)
     for figure, picture in zip((_PLANES, _CONFIDENCE), pictures, strict=True):
         with files.replacing(folder / figure.file) as temporary:
             picture.save(temporary, compress_level=1)
-    wall, contours = ventricle.meshes(_VIEW_VOXEL_MM)["myocardium"], find_contours(planes)
+    wall, contours = ventricle.meshes(size_mm / _VIEW_VOXELS)["myocardium"], find_contours(planes)
     files.write_text(folder / _VIEW.file, report_view.view_page(wall, contours.points_mm, pose))
     if function := result.function:
         curve = {("LV", report_contours.LV_COLOUR): [m.lv_volume_ml for m in result.measurements]}

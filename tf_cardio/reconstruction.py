@@ -24,7 +24,7 @@ from tf_cardio.surfaces.ventricle import Grid, Ventricle
 
 VOXEL_MM = 1.0
 CINE_VOXEL_MM = 1.25
-MESH_VOXEL_MM = 1.5
+MESH_VOXEL_MM = 1.25
 # A normal variable lies within this many σ nine times in ten.
 NINETY_PERCENT = 1.645
 

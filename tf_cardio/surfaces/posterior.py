@@ -54,11 +54,11 @@ def wall_probability(distance_mm: np.ndarray, radii: np.ndarray, sigmas: np.ndar
     return np.maximum(beyond_cavity - beyond_wall, 0)
 
 
-def sound(radii: np.ndarray) -> np.ndarray:
+def sound(radii: np.ndarray, thinnest_mm: float = THINNEST_WALL_MM) -> np.ndarray:
     """With a wall in one piece, which is closed over the apical half."""
     cavity = np.maximum(radii[0], 1)
     thickness = radii[1] - cavity
-    thickness[rays.ROWS // 2 :] = np.maximum(thickness[rays.ROWS // 2 :], THINNEST_WALL_MM)
+    thickness[rays.ROWS // 2 :] = np.maximum(thickness[rays.ROWS // 2 :], thinnest_mm)
     pieces, _ = ndimage.label(np.tile(thickness > 0, 3))
     is_apart = (pieces != pieces[-1, 0])[:, rays.COLUMNS : 2 * rays.COLUMNS]
     return np.stack([cavity, cavity + np.where(is_apart, -np.abs(thickness), thickness)])

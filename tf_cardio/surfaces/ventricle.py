@@ -10,7 +10,7 @@ from scipy import spatial
 from tf_cardio.imaging import mesh, rays
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
 from tf_cardio.imaging.volume import Volume
-from tf_cardio.surfaces.posterior import Posterior, wall_probability
+from tf_cardio.surfaces.posterior import Posterior, sound, wall_probability
 
 # Past this many σ from both surfaces, the confidence is 0 to three decimals.
 _REACH_SIGMAS = 3.5
@@ -62,11 +62,13 @@ class Ventricle:
         posterior: Its `sigmas_ml` are NaN for a model that gives no intervals.
         voxels: For the papers' models, which answer in voxels: the wall's probability and the
             confidence, in the frame of the rays.
+        thinnest_mm: The wall ends where it would be thinner.
     """
 
     pose: np.ndarray
     posterior: Posterior
     voxels: tuple[Volume, Volume] | None = None
+    thinnest_mm: float = 0.0
 
     @functools.cached_property
     def _maps(self) -> np.ndarray:
@@ -103,7 +105,8 @@ class Ventricle:
         cavity, outer = distance - maps[:2]
         if self.voxels is None:
             confidence = wall_probability(distance, maps[:2], maps[2:])
-            return np.stack([cavity, np.maximum(-cavity, outer), confidence])
+            wall = np.maximum(np.maximum(-cavity, outer), self.thinnest_mm - (cavity - outer))
+            return np.stack([cavity, wall, confidence])
         probability, confidence = (volume.at(points, order=1) for volume in self.voxels)
         return np.stack([cavity, 0.5 - probability, confidence])
 
@@ -139,8 +142,12 @@ class Ventricle:
 
     def meshes(self, voxel_mm: float) -> dict[str, mesh.Mesh]:
         """The surfaces of the `myocardium` and the `cavity`."""
-        grid = Grid.around([self], voxel_mm)
-        fields, meshes = self.on(grid), {}
+        # A wall thinner than a voxel would fray at the rim, and have holes at the apex.
+        radii = sound(self.posterior.radii, 1.8 * voxel_mm)
+        posterior = dataclasses.replace(self.posterior, radii=radii)
+        blunt = dataclasses.replace(self, posterior=posterior, thinnest_mm=1.3 * voxel_mm)
+        grid = Grid.around([blunt], voxel_mm)
+        fields, meshes = blunt.on(grid), {}
         for name, field in (("myocardium", fields.wall), ("cavity", fields.cavity)):
             vertices, faces = mesh.surface_of(Volume(field, grid.affine))
             _, polar, azimuth = rays.spherical(self._to_rays(vertices.T))
