@@ -1,11 +1,15 @@
 """What the network is shown: the fit, and what the planes say along each of its rays."""
 
+import dataclasses
+import itertools
+
 import numpy as np
 
 from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
 from tf_cardio.surfaces.contours import CAVITY, OUTER
 from tf_cardio.surfaces.fit import Fit
+from tf_cardio.surfaces.layout import SHORT_AXIS
 
 CHANNELS = 22
 # The first two channels are the fit's radii in this unit.
@@ -31,7 +35,7 @@ def evidence_of(fit: Fit) -> np.ndarray:
         rays.DIRECTIONS[2],
         rays.DIRECTIONS[0] * layout.sees_rv,
         np.float32(layout.gap_mm / 10),
-        np.float32(fit.shift_sigma_mm / 2),
+        np.float32(min(fit.shift_sigma_mm, 3.5) / 2),
         np.float32(min(3 * noise_mm, 5) - 1),
         np.float32(min(fit.seen.planes[contours.plane[0]].pixel_mm, 2.5) - 1.5),
     )
@@ -58,12 +62,18 @@ def _bounds(fit: Fit) -> list[np.ndarray]:
     radii = fit.radii.reshape(2, -1)
     least, most = np.zeros_like(radii), np.full_like(radii, 2 * rays.LONGEST_MM)
     nearest = np.full((3, radii.shape[1]), rays.LONGEST_MM, np.float32)
-    for index in np.flatnonzero(seen.layout.is_telling):
-        plane = seen.planes[index]
+    telling = list(itertools.compress(seen.planes, seen.layout.is_telling))
+    if seen.layout.gap_mm:
+        # A stack is planned up to the base, so if it has no empty slice there, one is implied.
+        top = max(telling, key=lambda plane: plane.normal @ plane.origin_mm / plane.normal[2])
+        if top.ventricle.any():
+            above = top.shifted(np.array([0, 0, seen.layout.gap_mm]))
+            telling.append(dataclasses.replace(above, labels=0 * top.labels))
+    for plane in telling:
         height, rise = plane.normal @ plane.origin_mm, plane.normal @ directions
         off_plane = np.abs(radii * rise - height)
         nearest[:2] = np.minimum(nearest[:2], off_plane)
-        if not seen.layout.is_slice[index]:
+        if abs(plane.normal[2]) <= SHORT_AXIS:
             nearest[2] = np.minimum(nearest[2], off_plane[1])
         crossing = np.flatnonzero((height * rise > 0) & (abs(height) < abs(rise) * (radii[1] + 20)))
         reach = height / rise[crossing]

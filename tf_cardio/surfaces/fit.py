@@ -7,9 +7,10 @@ import numpy as np
 from scipy import linalg
 
 from tf_cardio.imaging import rays
+from tf_cardio.imaging.labels import LV_CAVITY
 from tf_cardio.imaging.plane import Plane
 from tf_cardio.surfaces import harmonics
-from tf_cardio.surfaces.contours import OUTER, Contours, find_contours
+from tf_cardio.surfaces.contours import CAVITY, OUTER, Contours, find_contours
 from tf_cardio.surfaces.layout import Layout, find_layout
 from tf_cardio.surfaces.prior import Bullet, Prior, bullets_of
 
@@ -87,6 +88,7 @@ def fit_surfaces(seen: Observation, prior: Prior, is_free: np.ndarray | None = N
     is_free = np.ones(count, bool) if is_free is None else is_free
     is_free = is_free & (np.bincount(contours.plane, minlength=count) > 0)
     guess, bullets = first_guess(seen, is_free)
+    contours = _with_lid(seen.shifted(guess), contours) if seen.layout.gap_mm else contours
     axes = np.stack([np.linalg.qr(plane.steps_mm)[0] for plane in seen.planes])
     shifts = np.einsum("pij,pi->pj", axes, guess)
     pixel_mm = np.array([plane.pixel_mm for plane in seen.planes])[contours.plane]
@@ -133,15 +135,30 @@ def fit_surfaces(seen: Observation, prior: Prior, is_free: np.ndarray | None = N
 
 
 def fit_either_way(seen: Observation, prior: Prior, is_free: np.ndarray) -> Fit:
-    """Turns the ventricle over if a learned prior finds that clearly more probable."""
+    """Turns a ventricle whose ends are in doubt over, if a learned prior finds that likelier."""
     fit = fit_surfaces(seen, prior, is_free)
-    if not prior.mean.any():
+    if seen.layout.is_sure or not prior.mean.any():
         return fit
     over = np.diag([1.0, -1, -1, 1])
     layout = dataclasses.replace(seen.layout, pose=seen.layout.pose @ over)
     turned = Observation([p.moved(over) for p in seen.planes], seen.contours.moved(over), layout)
     other = fit_surfaces(turned, prior, is_free)
     return other if other.surprise < fit.surprise - TURNING_NATS else fit
+
+
+def _with_lid(aligned: Observation, contours: Contours) -> Contours:
+    """A stack never shows the valves. They lie just above the last cavity on the axis."""
+    heights = np.array([p.normal @ p.origin_mm / p.normal[2] for p in aligned.planes])
+    on_axis = [
+        p.labels_at(np.array([[0], [0], [h]]))[0]
+        for p, h in zip(aligned.planes, heights, strict=True)
+    ]
+    last = int(np.where(np.equal(on_axis, LV_CAVITY), heights, 0).argmax())
+    if on_axis[last] != LV_CAVITY:
+        return contours
+    points = np.outer([0, 0, heights[last] + aligned.layout.gap_mm / 2], [1, 1])
+    lid = points, [last] * 2, [CAVITY, OUTER], [True] * 2, [False] * 2, [1, 1]
+    return Contours(*(np.hstack(pair) for pair in zip(vars(contours).values(), lid, strict=True)))
 
 
 def _anchor(axes: np.ndarray, precision: np.ndarray, is_slice: np.ndarray) -> np.ndarray:

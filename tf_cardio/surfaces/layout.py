@@ -16,7 +16,8 @@ SHORT_AXIS = np.cos(np.radians(45))
 # A long-axis view is open over this share of its cavity's outline, or this much longer than wide.
 OPEN_SHARE = 0.04
 ELONGATION = 1.2
-OPENING_VOTE = 2.0
+OPENING_VOTE = 2.5
+SURE_VOTE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Layout:
     Attributes:
         pose: (4, 4) rigid, to patient space from a frame with its origin in the cavity and z
             toward the base. x points at the RV if `sees_rv`.
+        is_sure: False if the base could be at the other end.
         is_slice: (planes,) whether each is a short-axis slice rather than a long-axis view.
         is_telling: (planes,) False for an empty plane that is no evidence of where the heart ends.
         gap_mm: Between neighbouring slices, or 0 if there is a long-axis view.
@@ -32,6 +34,7 @@ class Layout:
 
     pose: np.ndarray
     sees_rv: bool
+    is_sure: bool
     is_slice: np.ndarray
     is_telling: np.ndarray
     gap_mm: float
@@ -46,7 +49,7 @@ def find_layout(planes: Sequence[Plane], contours: Contours, z: np.ndarray | Non
     centres = np.array([c.mean(1) if c.size else np.zeros(3) for c in cavities])
     origin = areas @ centres / areas.sum()
     normals = np.array([plane.normal for plane in planes])
-    z = _long_axis(planes, contours, normals, areas) if z is None else z
+    z, is_sure = _long_axis(planes, contours, normals, areas) if z is None else (z, True)
 
     toward_rv = contours.points_mm[:, contours.touches_rv & ~contours.is_open] - origin[:, None]
     across = toward_rv.sum(1) - z * (z @ toward_rv.sum(1))
@@ -65,13 +68,13 @@ def find_layout(planes: Sequence[Plane], contours: Contours, z: np.ndarray | Non
     # An empty slice between labelled ones, or an empty view, was left out by its observer.
     is_beyond = is_slice & ((heights < seen.min(initial=0)) | (heights > seen.max(initial=0)))
     gap_mm = 0.0 if (is_seen & ~is_slice).any() else float(np.ptp(seen) / max(len(seen) - 1, 1))
-    return Layout(pose, sees_rv, is_slice, is_seen | is_beyond, gap_mm)
+    return Layout(pose, sees_rv, is_sure, is_slice, is_seen | is_beyond, gap_mm)
 
 
 def _long_axis(
     planes: Sequence[Plane], contours: Contours, normals: np.ndarray, areas: np.ndarray
-) -> np.ndarray:
-    """(3,) from apex to base."""
+) -> tuple[np.ndarray, bool]:
+    """(3,) from apex to base, and whether the two ends are clearly told apart."""
     own_axes = np.array([_axis_in_plane(contours, index) for index in range(len(planes))])
     lengths = np.linalg.norm(own_axes, axis=1)
     is_parallel = (np.abs(normals @ normals.T) > PARALLEL) & (areas > 0)
@@ -81,8 +84,9 @@ def _long_axis(
         normal = normals[stack][0]
         vote = (own_axes @ normal)[is_open & ~stack].sum()
         if abs(vote) > 20:
-            return normal * np.sign(vote)
-        return normal * _base_side(contours, normal, np.abs(normals @ normal) > PARALLEL)
+            return normal * np.sign(vote), True
+        vote = _base_vote(contours, normal, np.abs(normals @ normal) > PARALLEL)
+        return np.copysign(1, vote) * normal, abs(vote) > SURE_VOTE
     if not lengths.any():
         raise CardioError(
             "One or two short-axis slices don't tell where a ventricle ends; "
@@ -90,11 +94,11 @@ def _long_axis(
         )
     longest = own_axes[(lengths * (1 + is_open)).argmax()]
     agrees = own_axes @ longest > SHORT_AXIS * lengths * np.linalg.norm(longest)
-    return unit(lengths[agrees] @ own_axes[agrees])
+    return unit(lengths[agrees] @ own_axes[agrees]), bool(is_open[agrees].any())
 
 
-def _base_side(contours: Contours, normal: np.ndarray, in_stack: np.ndarray) -> int:
-    """1 if `normal` points to the end of the stack that is wider and more open, otherwise −1."""
+def _base_vote(contours: Contours, normal: np.ndarray, in_stack: np.ndarray) -> float:
+    """Positive if `normal` points to the end that is wider and more open."""
     slices = []
     for index in np.intersect1d(np.flatnonzero(in_stack), contours.plane):
         here = (contours.plane == index) & (contours.surface == OUTER)
@@ -103,8 +107,10 @@ def _base_side(contours: Contours, normal: np.ndarray, in_stack: np.ndarray) -> 
         width = np.linalg.eigvalsh(np.cov(points, ddof=0))[-1]
         slices.append((normal @ points[:, 0], width, contours.is_open[here].mean()))
     heights, widths, openness = np.transpose(slices)
-    votes = widths / widths.max() + OPENING_VOTE * np.minimum(openness, 0.3)
-    return 1 if votes @ (heights - heights.mean()) > 0 else -1
+    widths, heights = widths / widths.max(), heights - heights.mean()
+    # A thin apical wall may have gaps too, but the slice is small.
+    votes = widths + OPENING_VOTE * np.minimum(openness, 0.3) * np.sqrt(widths)
+    return float(votes @ heights / np.abs(heights).sum())
 
 
 def _axis_in_plane(contours: Contours, index: int) -> np.ndarray:

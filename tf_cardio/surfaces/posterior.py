@@ -59,6 +59,9 @@ def sound(radii: np.ndarray, thinnest_mm: float = THINNEST_WALL_MM) -> np.ndarra
     cavity = np.maximum(radii[0], 1)
     thickness = radii[1] - cavity
     thickness[rays.ROWS // 2 :] = np.maximum(thickness[rays.ROWS // 2 :], thinnest_mm)
+    # A film over the valves is the network's doubt, not a wall.
+    basal = thickness[: rays.ROWS // 3]
+    np.minimum(basal, np.maximum(3 * basal - 2 * THINNEST_WALL_MM, -3), out=basal)
     pieces, _ = ndimage.label(np.tile(thickness > 0, 3))
     is_apart = (pieces != pieces[-1, 0])[:, rays.COLUMNS : 2 * rays.COLUMNS]
     return np.stack([cavity, cavity + np.where(is_apart, -np.abs(thickness), thickness)])
