@@ -99,7 +99,7 @@ def random_protocol(rng: np.random.Generator) -> Protocol:
         gap_mm=gap_mm if has_stack else 0,
         slices=slices[rng.choice(3, p=[0.65, 0.2, 0.15])] if kind == "views" else (),
         pixel_mm=rng.uniform(1.15, 1.5) if rng.random() < 0.6 else rng.uniform(1.5, 2.1),
-        stack_shift_mm=is_shifted * rng.uniform(0.5, 3.2 if rng.random() < 0.9 else 6),
+        stack_shift_mm=is_shifted * rng.uniform(0.5, 3.2),
         view_shift_mm=(is_shifted and rng.random() < 0.5) * rng.uniform(0, 2.5),
         tilt_degrees=1.5 if is_ideal else rng.uniform(2, 6),
         offset_mm=0.5 if is_ideal else rng.uniform(1, 3),
@@ -111,7 +111,7 @@ def random_planes(
 ) -> tuple[list[Plane], np.ndarray]:
     """Planes with an observer's errors, and where (3,) the long-axis views put the ventricle."""
     protocol = random_protocol(rng)
-    error_mm = rng.uniform(0, 1.6 if protocol.gap_mm else 1.2) * (rng.random() < 0.4)
+    error_mm = rng.uniform(0, 1.3) * (rng.random() < 0.4)
     voxel_mm = np.array([1.25, 1.25, 2], np.float32)[:, None, None] * (rng.random() < 0.35)
 
     def labels_at(fields: list, points: np.ndarray) -> np.ndarray:
@@ -138,8 +138,8 @@ def random_planes(
 
 
 def _as_labelled(stack: list[Plane], rng: np.random.Generator) -> list[Plane]:
-    """A stack may end with the ventricle or short of its apex, and an end slice go unlabelled."""
-    for short_share in (0.06, 0):
+    """A stack may end with the ventricle or short of it, and its end slices may go unlabelled."""
+    for _ in range(2):
         stack = stack[::-1]
         seen = [i for i, plane in enumerate(stack) if plane.ventricle.any()]
         if len(seen) < 5:
@@ -147,7 +147,7 @@ def _as_labelled(stack: list[Plane], rng: np.random.Generator) -> list[Plane]:
         draw, last = rng.random(), seen[-1]
         is_small = stack[last].ventricle.sum() < 0.6 * stack[last - 1].ventricle.sum()
         if draw < 0.25:
-            stack = stack[: last + (draw >= short_share)]
+            stack = stack[: last + (draw > 0.03)]
         elif draw < 0.37 and is_small:
             stack[last] = dataclasses.replace(stack[last], labels=0 * stack[last].labels)
     return stack

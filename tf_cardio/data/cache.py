@@ -37,17 +37,28 @@ class Prepared:
                 job.result()
         finally:
             pool.shutdown(cancel_futures=True)
+        # Read now, since NumPy parses a header with `ast`, which Python 3.11 can't do in threads.
+        self._layouts = list(map(self._read_layout, range(len(cases))))
 
     def __len__(self) -> int:
         return len(self.cases)
 
     def __getitem__(self, index: int) -> Arrays:
+        layout, offset = self._layouts[index]
+        try:
+            record = np.memmap(self.paths[index], layout, "r", offset, ())
+        except (OSError, ValueError):
+            self._store(index)
+            record = np.memmap(self.paths[index], layout, "r", offset, ())
+        return {name: np.asarray(record[name]) for name in layout.names or ()}
+
+    def _read_layout(self, index: int) -> tuple[np.dtype, int]:
         try:
             record = np.load(self.paths[index], mmap_mode="r")
         except (OSError, ValueError, EOFError):
             self._store(index)
             record = np.load(self.paths[index], mmap_mode="r")
-        return {name: np.asarray(record[name]) for name in record.dtype.names}
+        return record.dtype, record.offset
 
     def _store(self, index: int) -> None:
         arrays = self._prepare(self.cases[index])

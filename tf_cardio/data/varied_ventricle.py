@@ -12,8 +12,6 @@ from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 
 _RV_WIDTH_MM = 6.0
 _BISECTIONS = 6
-# Labellers of stacks end the ventricle at a slice.
-_FLAT_SHARE = 0.2
 
 
 def prepare_radii(case: Case) -> dict[str, np.ndarray]:
@@ -54,8 +52,6 @@ class VariedVentricle:
         self._narrowing = float(max(0, rng.uniform(-0.15, 0.45)))
         self._shoulder_mm = float(rng.uniform(4, 12))
         self._dome = float(rng.normal(0, 1.5) / 25**2)
-        if rng.random() < _FLAT_SHARE:
-            self._slope, self._narrowing, self._dome = [0, 0], 0.0, 0.0
         extent = self._radii[1] * rays.DIRECTIONS
         self.width_mm = float(np.hypot(*extent[:2]).max() * self._scale[:2].max() + 4)
         self.apex_mm = float(extent[2].min() * self._scale[2])

@@ -65,6 +65,7 @@ class Row:
         names = [self.flagfile]
         if schedule == "short":
             names.append("short/dnls" if self.problem else "short/cvae")
+            names += ["short/tl_net"] * (self.flagfile == "tl_net")
         if is_trial(given):
             names.append("short/trial")
         values: dict[str, Any] = {**flagfiles.read_presets(*names), **given, "seed": self.seed}
