@@ -221,7 +221,7 @@ def reconstruct(arguments):
 
 
 def cohort(arguments):
-    """Each cine is an ACDC subject's ED and ES, blended over 25 frames."""
+    """Each cine is an ACDC subject's ED and ES, blended over 10 frames."""
     from tf_cardio import segmentation
     from tf_cardio.imaging.scan import read_scan
 
@@ -233,7 +233,7 @@ def cohort(arguments):
                 path.hardlink_to(paths[index % len(subjects)])
                 continue
             ed, es = map(nifti.read_nifti, sorted(subjects[index].glob("*_frame??.nii.gz")))
-            share = np.sin(np.linspace(0, np.pi, 25, dtype=np.float32)) ** 2
+            share = np.sin(np.linspace(0, np.pi, 10, dtype=np.float32)) ** 2
             cine = ed.array[..., None] * (1 - share) + es.array[..., None] * share
             nifti.write_nifti(path, ed.with_array(cine.astype(np.int16)))
         command = [*COMMAND, "segment", *paths, f"--output_dir={folder}/results"]
