@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import os
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ USAGE_ERROR = 2
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on stderr."""
+    # The matrices here are small, and BLAS's idle threads spin on the cores that TensorFlow needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in _HELP or name == "--version":
         print(_overview() if name in _HELP else f"tf-cardio {tf_cardio.__version__}")

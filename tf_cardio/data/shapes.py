@@ -98,7 +98,8 @@ def rotated_wall(distance: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     matrix = (turn * VOXEL_MM / VOXEL_MM[:, None]).astype(np.float32)
     # The distance at the centre of each 2³ cell says which cells the wall's surface can cross.
     padded = np.pad(distance, (0, 1), "edge")
-    sources = matrix @ _CELL_CENTRES + CENTRE
+    # Not `@`: BLAS would leave its threads spinning on the cores that train.
+    sources = np.einsum("ij,jn->in", matrix, _CELL_CENTRES) + CENTRE
     cells = _trilinear(padded, sources)
     wall = (cells < 0).reshape([CENTRE] * 3).repeat(2, 2).repeat(2, 1).repeat(2, 0)
     crossed = np.flatnonzero(np.abs(cells) < np.linalg.norm(VOXEL_MM) / DISTANCE_STEP_MM * 0.75)
