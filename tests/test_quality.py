@@ -73,7 +73,7 @@ def test_a_slice_that_the_input_lacks_matters_only_within_the_heart():
 
 def test_doubt_counts_except_at_the_ends():
     def doubting(index):
-        return np.where(np.arange(10) == index, 0.5, 0.95)[:, None]
+        return np.where(np.arange(10) == index, 0.8, 0.97)[:, None]
 
     assert list(check(ventricles().array, 0.92)) == ["low_confidence"]
     assert "slice 4" in check(ventricles().array, doubting(4))["low_confidence"]

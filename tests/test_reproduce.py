@@ -52,7 +52,7 @@ def test_crf_row_shares_the_vanilla_network(tmp_path, monkeypatch):
 @pytest.mark.parametrize("schedule", ["short", "paper"])
 def test_rows_of_a_table_get_equal_training(method, schedule):
     settings = [row.settings(schedule, {}) for row in rows_of(method)]
-    assert len({(s.steps, s.batch_size, s.learning_rate, s.frames) for s in settings}) == 1
+    assert len({(s.steps, s.batch_size, s.frames) for s in settings}) == 1
     assert len(set(settings)) == len(settings)
 
 

@@ -45,16 +45,18 @@ def wall_counts(decoder: Decoder, features: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.cast(is_wall, tf.float32), -1)
 
     agreed = tf.where(lowest > 0, tf.cast(samples, tf.float32), 0.0)
-    return tf.tensor_scatter_nd_update(agreed, cells, _in_groups(count, rows))
+    found = _in_groups(count, rows)[: tf.shape(cells)[0]]
+    return tf.tensor_scatter_nd_update(agreed, cells, found)
 
 
 def _in_groups(function: Callable[..., tf.Tensor], *by_cell: tf.Tensor) -> tf.Tensor:
+    """With spare cells at the end, so that the result is never empty."""
     count = tf.shape(by_cell[0])[0]
     order = tf.range(count + CELLS_AT_ONCE - count % CELLS_AT_ONCE)
     padded = (tf.concat([x, tf.zeros((CELLS_AT_ONCE, *x.shape[1:]), x.dtype)], 0) for x in by_cell)
     groups = [tf.gather(x, tf.reshape(order, (-1, CELLS_AT_ONCE))) for x in padded]
     found = tf.map_fn(lambda group: function(*group), groups, fn_output_signature=tf.float32)
-    return tf.reshape(found, tf.concat([[-1], tf.shape(found)[2:]], 0))[:count]
+    return tf.reshape(found, tf.concat([[-1], tf.shape(found)[2:]], 0))
 
 
 def _at_cells(block: Block, x: tf.Tensor) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
