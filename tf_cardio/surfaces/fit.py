@@ -157,7 +157,7 @@ def _with_lid(aligned: Observation, contours: Contours) -> Contours:
     if on_axis[last] != LV_CAVITY:
         return contours
     points = np.outer([0, 0, heights[last] + aligned.layout.gap_mm / 2], [1, 1])
-    lid = points, [last] * 2, [CAVITY, OUTER], [True] * 2, [False] * 2, [1, 1]
+    lid: tuple = points, [last] * 2, [CAVITY, OUTER], [True] * 2, [False] * 2, [1, 1]
     return Contours(*(np.hstack(pair) for pair in zip(vars(contours).values(), lid, strict=True)))
 
 
