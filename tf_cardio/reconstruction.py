@@ -19,14 +19,13 @@ from tf_cardio.imaging.plane import Plane
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.runtime import overlapped
 from tf_cardio.segmentation import Segmentation
+from tf_cardio.surfaces.posterior import NINETY_PERCENT
 from tf_cardio.surfaces.reconstructor import Estimate, load_reconstructor
 from tf_cardio.surfaces.ventricle import Grid, Ventricle
 
 VOXEL_MM = 1.0
 CINE_VOXEL_MM = 1.25
 MESH_VOXEL_MM = 1.25
-# A normal variable lies within this many σ nine times in ten.
-NINETY_PERCENT = 1.645
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from skimage.morphology import convex_hull_image
 
 from tf_cardio.data.shapes import BOX_SIZE, CENTRE, VOXEL_MM
 from tf_cardio.imaging.distance import signed_distance_mm
+from tf_cardio.imaging.label_meaning import largest_piece
 
 
 def interpolate_views(views: np.ndarray) -> np.ndarray:
@@ -33,8 +34,7 @@ def interpolate_views(views: np.ndarray) -> np.ndarray:
 
 def _surfaces(wall: np.ndarray, pixel_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Signed distances to the outer and the inner surface of a ring- or U-shaped wall."""
-    pieces, count = ndimage.label(convex_hull_image(wall) & ~wall)
-    cavity = pieces == 1 + np.bincount(pieces.ravel())[1:].argmax() if count else pieces > 0
+    cavity = largest_piece(convex_hull_image(wall) & ~wall)
     if not cavity.any():
         return signed_distance_mm(wall, pixel_mm), np.full(wall.shape, pixel_mm[0], np.float32)
     # Continued through the base, so that the two surfaces don't meet there in a lid.

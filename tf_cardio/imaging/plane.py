@@ -45,6 +45,11 @@ class Plane:
     def ventricle(self) -> np.ndarray:
         return (self.labels == LV_CAVITY) | (self.labels == MYOCARDIUM)
 
+    @property
+    def height_mm(self) -> float:
+        """Where it crosses the z axis."""
+        return float(self.normal @ self.origin_mm / self.normal[2])
+
     def points_mm(self, pixels: np.ndarray) -> np.ndarray:
         """(2, n) pixel indices to (3, n)."""
         return self.steps_mm @ pixels + self.origin_mm[:, None]

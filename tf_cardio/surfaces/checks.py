@@ -78,7 +78,7 @@ def review(fit: Fit) -> Iterator[Flag]:
     if mismatch > MISMATCH_MM[0]:
         yield Flag("planes_disagree", f"{text}.")
     if layout.gap_mm:
-        slices = sorted(planes, key=lambda p: p.origin_mm @ p.normal / p.normal[2])
+        slices = sorted(planes, key=lambda p: p.height_mm)
         areas = [p.ventricle.sum() * p.pixel_mm**2 for p in slices if p.ventricle.any()]
         if areas[0] > APEX_WIDTH_SHARE**2 * max(areas):
             yield Flag(

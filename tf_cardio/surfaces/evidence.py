@@ -65,7 +65,7 @@ def _bounds(fit: Fit) -> list[np.ndarray]:
     telling = list(itertools.compress(seen.planes, seen.layout.is_telling))
     if seen.layout.gap_mm:
         # A stack is planned up to the base, so if it has no empty slice there, one is implied.
-        top = max(telling, key=lambda plane: plane.normal @ plane.origin_mm / plane.normal[2])
+        top = max(telling, key=lambda plane: plane.height_mm)
         if top.ventricle.any():
             above = top.shifted(np.array([0, 0, seen.layout.gap_mm]))
             telling.append(dataclasses.replace(above, labels=0 * top.labels))

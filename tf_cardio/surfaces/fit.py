@@ -148,7 +148,7 @@ def fit_either_way(seen: Observation, prior: Prior, is_free: np.ndarray) -> Fit:
 
 def _with_lid(aligned: Observation, contours: Contours) -> Contours:
     """A stack never shows the valves. They lie just above the last cavity on the axis."""
-    heights = np.array([p.normal @ p.origin_mm / p.normal[2] for p in aligned.planes])
+    heights = np.array([p.height_mm for p in aligned.planes])
     on_axis = [
         p.labels_at(np.array([[0], [0], [h]]))[0]
         for p, h in zip(aligned.planes, heights, strict=True)

@@ -11,6 +11,8 @@ from tf_cardio.surfaces import harmonics
 # The first half of the random fields are the same on every ray, and the second half smooth.
 FIELDS = 4
 THINNEST_WALL_MM = 1.5
+# A normal variable lies within this many σ nine times in ten.
+NINETY_PERCENT = 1.645
 _SMOOTH_DEGREE = 8
 
 

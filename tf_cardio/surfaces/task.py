@@ -19,7 +19,7 @@ from tf_cardio.settings import Settings
 from tf_cardio.surfaces import fit, prior
 from tf_cardio.surfaces.evidence import evidence_of
 from tf_cardio.surfaces.network import SurfaceNet
-from tf_cardio.surfaces.posterior import sound
+from tf_cardio.surfaces.posterior import NINETY_PERCENT, sound
 from tf_cardio.training.task import Stage, Task, Validation
 
 PRIOR_EXAMPLES_PER_CASE = 2
@@ -144,7 +144,7 @@ class SurfaceTask(Task):
         found = np.stack([sound(radii) for radii in outputs["radii"]])
         found, truth = (np.maximum.accumulate(radii, axis=1) for radii in (found, truth))
         error_ml = np.diff(rays.enclosed_ml(found) - rays.enclosed_ml(truth), prepend=0)
-        covered = (np.abs(error_ml) < 1.645 * outputs["sigmas_ml"]).mean(0)
+        covered = (np.abs(error_ml) < NINETY_PERCENT * outputs["sigmas_ml"]).mean(0)
         scalars = {
             "dice": float(
                 np.mean([rays.wall_dice(a, b) for a, b in zip(found, truth, strict=True)])
