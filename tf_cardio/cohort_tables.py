@@ -1,7 +1,4 @@
-"""The tables that `segment` and `reconstruct` write from their cases' records.
-
-A result has `frames`, `function`, `flags` and `description`.
-"""
+"""The tables that `segment` and `reconstruct` write from their cases' records."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +14,18 @@ Records = Callable[[], Iterator[cohort.Record]]
 
 def field_names(row_type: type) -> list[str]:
     return [field.name for field in dataclasses.fields(row_type)]
+
+
+def case_result(
+    description: str, frames: list[dict[str, Any]], function: Any, flags: Sequence[Flag]
+) -> dict[str, Any]:
+    """What a record keeps of a case. `function` is a dataclass, or None for a single frame."""
+    return {
+        "description": description,
+        "frames": frames,
+        "function": function and vars(function),
+        "flags": {flag.name: flag.reason for flag in flags},
+    }
 
 
 @dataclasses.dataclass(frozen=True)

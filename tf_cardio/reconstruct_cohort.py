@@ -10,7 +10,7 @@ import numpy as np
 
 from tf_cardio import cohort, files, reconstruction
 from tf_cardio.analysis import report, report_contours, report_planes, report_plots, report_view
-from tf_cardio.cohort_tables import Tables, field_names
+from tf_cardio.cohort_tables import Tables, case_result, field_names
 from tf_cardio.data import folders, label_maps
 from tf_cardio.imaging import nifti, rays
 from tf_cardio.reconstruction import Reconstruction
@@ -113,12 +113,8 @@ def _write_case(estimated: tuple[Estimate, str], folder: Path) -> dict[str, Any]
         "planes": len(result.planes),
         "largest_shift_mm": max(p.shift_mm for p in result.planes),
     }
-    return {
-        "description": result.description,
-        "frames": [vars(sizes) | facts for sizes in result.measurements],
-        "function": result.function and vars(result.function),
-        "flags": {flag.name: flag.reason for flag in result.flags},
-    }
+    frames = [vars(sizes) | facts for sizes in result.measurements]
+    return case_result(result.description, frames, result.function, result.flags)
 
 
 def _write_figures(result: Reconstruction, folder: Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from tf_cardio.analysis.measurements import FrameMeasurements, measure_function
 from tf_cardio.analysis.metrics import dice
 from tf_cardio.analysis.quality import Flag
 from tf_cardio.data import folders, label_maps
@@ -190,14 +191,10 @@ def _sizes(frame: int, labels: np.ndarray, voxel_ml: float, ventricle: Ventricle
 
 
 def _function(sizes: list[Sizes]) -> Function | None:
-    volumes = {each.frame: each.lv_volume_ml for each in sizes if each.lv_volume_ml}
-    if len(volumes) < 2:
+    frames = [FrameMeasurements(s.frame, s.lv_volume_ml, lv_mass_g=s.lv_mass_g) for s in sizes]
+    if (both := measure_function(frames)) is None:
         return None
-    ed, es = (pick(volumes, key=volumes.__getitem__) for pick in (max, min))
-    stroke = volumes[ed] - volumes[es]
-    return Function(
-        ed, es, 100 * stroke / volumes[ed], volumes[ed], volumes[es], stroke, sizes[ed].lv_mass_g
-    )
+    return Function(*(getattr(both, field.name) for field in dataclasses.fields(Function)))
 
 
 def _plane_fit(plane: Plane, shift_mm: np.ndarray, ventricle: Ventricle) -> PlaneFit:

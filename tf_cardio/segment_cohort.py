@@ -10,7 +10,7 @@ import numpy as np
 from tf_cardio import cohort, files, segmentation
 from tf_cardio.analysis import report, report_contours, report_plots
 from tf_cardio.analysis.measurements import FrameMeasurements, Function
-from tf_cardio.cohort_tables import Tables, field_names
+from tf_cardio.cohort_tables import Tables, case_result, field_names
 from tf_cardio.data.label_maps import SEGMENTATION_FILE
 from tf_cardio.imaging import nifti
 from tf_cardio.imaging.scan import read_scan
@@ -99,15 +99,11 @@ def _write_case(labelled: LabelledScan, folder: Path) -> dict[str, Any]:
     if result.assembled_scan is not None:
         nifti.save_nifti(folder / _SCAN_FILE, result.assembled_scan)
     _write_figures(labelled, result, folder)
-    return {
-        "description": result.description,
-        "frames": [
-            {**vars(frame), "confidence": float(confidence)}
-            for frame, confidence in zip(result.measurements, result.confidence, strict=True)
-        ],
-        "function": result.function and vars(result.function),
-        "flags": {flag.name: flag.reason for flag in result.flags},
-    }
+    frames = [
+        {**vars(frame), "confidence": float(confidence)}
+        for frame, confidence in zip(result.measurements, result.confidence, strict=True)
+    ]
+    return case_result(result.description, frames, result.function, result.flags)
 
 
 def _write_figures(labelled: LabelledScan, result: Segmentation, folder: Path) -> None:
