@@ -7,7 +7,7 @@ from tf_cardio.layers.batch_norm import BatchNormRelu
 from tf_cardio.layers.blocks import Block, conv_block
 from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.subpixel import HalvingConv, TransposedConv, depth_to_space, space_to_depth
-from tf_cardio.training.optimizer import FusedAdam
+from tf_cardio.training.optimizer import FusedAdam, Muon, orthogonalise
 
 
 def noise(*shape):
@@ -85,6 +85,27 @@ def test_fused_adam_equals_keras():
             optimizer.apply([variable**3], [variable])
         results.append(variable.numpy())
     np.testing.assert_allclose(*results, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(108, 32), (24, 64)])
+def test_orthogonalise_keeps_the_singular_vectors_and_levels_the_values(shape):
+    u, _, vt = np.linalg.svd(noise(*shape), full_matrices=False)
+    matrix = (u * np.geomspace(1e-3, 2e-5, len(vt))) @ vt
+    in_basis = u.T @ orthogonalise(tf.constant(matrix, "float32")).numpy() @ vt.T
+    values = np.diag(in_basis)
+    np.testing.assert_allclose(in_basis, np.diag(values), atol=0.01)
+    assert values.min() > 0.65 and values.max() < 1.25
+
+
+def test_muon_equals_keras_on_a_flattened_kernel():
+    kernel, results = noise(3, 3, 4, 8).numpy(), []
+    stock = keras.optimizers.Muon(0.1, weight_decay=None, momentum=0.95, ns_steps=5)
+    for optimizer, start in ((Muon(0.1), kernel), (stock, kernel.reshape(-1, 8))):
+        variable = keras.Variable(start, name="kernel")
+        for _ in range(3):
+            optimizer.apply([variable**3], [variable])
+        results.append((variable.numpy() - start).ravel())
+    np.testing.assert_allclose(*results, atol=1e-3)
 
 
 @pytest.mark.parametrize(("channels", "phases"), [(16, 1), (8, 1), (3, 4)])

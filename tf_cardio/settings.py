@@ -45,7 +45,8 @@ class Settings:
     seed: int = setting(0, "Fixes the weights' start and every batch.", at_least=0, at_most=2**31)
     steps: int = setting(1, "Training steps; raise it to extend a run.", at_least=1, free=True)
     batch_size: int = setting(1, "Subjects in the global batch.", at_least=1, at_most=4096)
-    learning_rate: float = setting(1e-3, "Adam's learning rate.", above=0)
+    optimizer: str = setting("adam", "The papers use Adam.", choices=("adam", "muon"))
+    learning_rate: float = setting(1e-3, "The optimiser's learning rate.", above=0)
     learning_rate_decay: str = setting(
         "constant", "cosine also warms up.", choices=("constant", "cosine")
     )

@@ -1,4 +1,4 @@
-"""Adam as the papers had it."""
+"""Adam as the papers had it, and Muon for the recommended networks."""
 
 import keras
 import tensorflow as tf
@@ -9,6 +9,11 @@ from tf_cardio.training.task import Stage
 # TensorFlow 1's default. Keras's is 1e-7.
 ADAM_EPSILON = 1e-8
 WARM_UP_SHARE = 0.03
+MUON_MOMENTUM = 0.95
+# Jordan et al. (2024): five rounds of this odd polynomial take every singular value near 1.
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+# The size of a typical Adam update, so that one learning rate serves both.
+UPDATE_RMS = 0.2
 
 
 class FusedAdam(keras.optimizers.Adam):
@@ -30,6 +35,38 @@ class FusedAdam(keras.optimizers.Adam):
         )
 
 
+class Muon(FusedAdam):
+    """Steps each kernel along its orthogonalised momentum, and leaves the rest to Adam.
+
+    Keras's own Muon passes over convolutions.
+    """
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        if len(variable.shape) < 2:
+            return super().update_step(gradient, variable, rate)
+        momentum = self._momentums[self._get_variable_index(variable)]
+        ahead = MUON_MOMENTUM * momentum + gradient
+        self.assign(momentum, ahead)
+        matrix = tf.reshape(MUON_MOMENTUM * ahead + gradient, (-1, variable.shape[-1]))
+        size = rate * (UPDATE_RMS * max(matrix.shape) ** 0.5)
+        self.assign_sub(variable, size * tf.reshape(orthogonalise(matrix), variable.shape))
+
+
+def orthogonalise(matrix: tf.Tensor) -> tf.Tensor:
+    """(m, n) with the same singular vectors, and singular values of 0.7 to 1.2."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return tf.transpose(orthogonalise(tf.transpose(matrix)))
+    matrix = tf.math.l2_normalize(matrix, epsilon=1e-30)
+    # Every round is a polynomial in this small square, so the tall matrix is touched only twice.
+    gram = tf.matmul(matrix, matrix, transpose_a=True)
+    a, b, c = NEWTON_SCHULZ
+    product = identity = tf.eye(matrix.shape[1])
+    for _ in range(5):
+        factor = a * identity + b * gram + c * (gram @ gram)
+        product, gram = product @ factor, factor @ gram @ factor
+    return matrix @ product
+
+
 def new_optimizer(settings: Settings, stage: Stage, steps: int) -> keras.optimizers.Optimizer:
     """For a stage of `steps` steps."""
     rate = settings.learning_rate
@@ -38,7 +75,8 @@ def new_optimizer(settings: Settings, stage: Stage, steps: int) -> keras.optimiz
         rate = keras.optimizers.schedules.CosineDecay(
             0.0, max(1, steps - warm_up), warmup_target=settings.learning_rate, warmup_steps=warm_up
         )
-    optimizer = FusedAdam(rate, epsilon=ADAM_EPSILON, weight_decay=settings.weight_decay or None)
+    kind = Muon if settings.optimizer == "muon" else FusedAdam
+    optimizer = kind(rate, epsilon=ADAM_EPSILON, weight_decay=settings.weight_decay or None)
     optimizer.exclude_from_weight_decay([v for v in stage.variables if v.name != "kernel"])
     if settings.precision == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
