@@ -57,6 +57,13 @@ def test_intensity_scale_and_bad_pixels_change_nothing(heart):
     assert_alike(labels_of(spoilt, image.affine), labels_of(image.array, image.affine), 0.998)
 
 
+def test_a_deleted_slice_is_flagged(heart):
+    image, _ = heart
+    for array, is_whole in ((image.array, True), (np.delete(image.array, 5, 2), False)):
+        flags = tf_cardio.segment(nib.Nifti1Image(array, image.affine)).flags
+        assert ("missing_slice" in [flag.name for flag in flags]) != is_whole
+
+
 @pytest.mark.parametrize("smoothing", [0, 3, 8])
 def test_noise_gets_no_volume(heart, smoothing):
     noise = np.random.default_rng(0).normal(size=(200, 200, 10)).astype(np.float32)

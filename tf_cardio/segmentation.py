@@ -10,7 +10,7 @@ from typing import Protocol, overload
 import nibabel as nib
 import numpy as np
 
-from tf_cardio.analysis import quality, segments
+from tf_cardio.analysis import quality, segments, slice_gaps
 from tf_cardio.analysis.measurements import (
     FrameMeasurements,
     Function,
@@ -120,12 +120,14 @@ def label_scan(scan: Scan, segmenter: Segmenter, name: str = "the scan") -> Labe
 def measure_scan(labelled: LabelledScan) -> Segmentation:
     scan, labels, profile = labelled.scan, labelled.labels, labelled.profile
     frames = measure_frames(profile, labelled.finds_rv, scan.frame_interval_ms)
+    # DICOM's positions say for certain whether a slice is missing.
+    jumps = [] if scan.is_assembled else slice_gaps.find_jumps(scan.stack)
     return Segmentation(
         labels=scan.on_input_grid(labels.array),
         measurements=frames,
         function=measure_function(frames),
         flags=quality.quality_flags(
-            profile, labelled.confidence, labelled.finds_rv, scan.missing_slices
+            profile, labelled.confidence, labelled.finds_rv, scan.missing_slices, jumps
         ),
         confidence=quality.mean_confidence(profile, labelled.confidence),
         wall_thickness_mm=segments.wall_thickness_mm(labels, profile, labelled.orientation),

@@ -72,15 +72,21 @@ def quality_flags(
     confidence: np.ndarray,
     finds_rv: bool,
     missing_slices: Sequence[int] = (),
+    jumps: Sequence[int] = (),
 ) -> list[Flag]:
-    """Checks labels that passed `require_heart`; `missing_slices` are those the input lacks."""
+    """Checks labels that passed `require_heart`.
+
+    Args:
+        missing_slices: Those that the input is known to lack.
+        jumps: Those after which the image changes as if a slice were left out.
+    """
     if profile.is_single_slice:
         reasons = {"single_slice": ["One slice has areas, but no volumes or ejection fraction."]}
     else:
         reasons = {
             "base_not_covered": list(_base_faults(profile, finds_rv)),
             "apex_not_covered": list(_apex_faults(profile)),
-            "missing_slice": list(_gaps(profile, missing_slices)),
+            "missing_slice": list(_gaps(profile, missing_slices, jumps)),
             "shifted_slice": list(_shifts(profile)),
         }
     reasons["low_confidence"] = list(_confidence_faults(profile, confidence))
@@ -132,12 +138,17 @@ def _apex_faults(profile: StackProfile) -> Iterator[str]:
         yield f"The LV still has {fraction:.0%} of its width in the most apical slice."
 
 
-def _gaps(profile: StackProfile, missing_slices: Sequence[int]) -> Iterator[str]:
+def _gaps(
+    profile: StackProfile, missing_slices: Sequence[int], jumps: Sequence[int]
+) -> Iterator[str]:
     spanned = profile.lv_slices(profile.ed_frame)
     if filled := [index for index in spanned if index in missing_slices]:
         yield f"The scan lacks {_name_slices(profile, filled)}, filled in from the neighbours."
     if empty := [index for index in spanned if not profile.lv_mm2[index, profile.ed_frame]]:
         yield f"The LV has a gap at {_name_slices(profile, empty)}."
+    for pair in ((index, index + 1) for index in jumps):
+        if np.isin(pair, spanned).all():
+            yield f"The image jumps between {_name_slices(profile, pair)}, as if one were left out."
 
 
 def _shifts(profile: StackProfile) -> Iterator[str]:
