@@ -11,8 +11,9 @@ RATE = "--learning_rate=1e-6"
 DATA = ("--dataset=phantom", "--phantom_subjects=5", "--frames=ED", "--validation_cases=1")
 CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3", RATE)
 DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48", RATE)
-RECOMMENDED = ("--model=dnls_recommended", "--batch_size=3", "--learning_rate_decay=constant", RATE)
-SURFACES = ("--model=surface_net", "--extra_phantoms=1", *RECOMMENDED[1:])
+_BRIEF = ("--extra_phantoms=1", "--batch_size=3", "--learning_rate_decay=constant", RATE)
+RECOMMENDED = ("--model=dnls_recommended", *_BRIEF)
+SURFACES = ("--model=surface_net", *_BRIEF)
 
 
 def train(folder, *flags):

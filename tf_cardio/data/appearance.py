@@ -1,4 +1,4 @@
-"""How other scanners and protocols might have shown the same slices."""
+"""How other scanners, protocols and diseases might have shown the same slices."""
 
 import numpy as np
 from scipy import ndimage
@@ -26,6 +26,34 @@ def _tissue_contrast(image: np.ndarray, labels: np.ndarray, rng: np.random.Gener
     gain = 1 + blood * rng.uniform(-0.3, 0.2) + (labels == MYOCARDIUM) * rng.uniform(-0.2, 0.3)
     # Blurred widely, or the outline itself would give the answer away.
     return image * ndimage.uniform_filter(gain.astype(np.float32), 9)
+
+
+def _enhancement(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """After gadolinium, muscle is nearly as bright as blood, all over or on one side."""
+    if not (cavity := labels == LV_CAVITY).any():
+        return image
+    near_lv = ndimage.uniform_filter((cavity | (labels == MYOCARDIUM)).astype(np.float32), 9)
+    share = near_lv * (rng.uniform(0.2, 0.5) + rng.uniform(0, 0.25) * _one_side(labels, rng))
+    return image + share * np.maximum(np.percentile(image[1][cavity], 80) - image, 0)
+
+
+def _effusion(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A crescent of bright fluid or fat around the heart, which is no ventricle."""
+    if not (cavity := labels == LV_CAVITY).any():
+        return image
+    # The RV's wall has no label, so the crescent keeps further from its cavity.
+    heart = (labels > 0) | ndimage.maximum_filter(labels == RV_CAVITY, 5)
+    distance = ndimage.distance_transform_edt(~heart) - rng.uniform(0.5, 4)
+    width = rng.uniform(3, 10) * (_one_side(labels, rng) + rng.uniform(-0.4, 0.6))
+    share = (np.minimum(distance, width - distance) / 1.5).clip(0, 1)
+    return image + share * (rng.uniform(0.8, 1.6) * np.median(image[1][cavity]) - image)
+
+
+def _one_side(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The cosine of the angle about the LV, from a random direction."""
+    centre = np.argwhere(labels == LV_CAVITY).mean(0)
+    u, v = np.indices(labels.shape) - centre[:, None, None]
+    return np.cos(np.arctan2(v, u) - rng.uniform(0, 2 * np.pi))
 
 
 def _gamma(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -69,6 +97,8 @@ def _rician_noise(image: np.ndarray, labels: np.ndarray, rng: np.random.Generato
 
 _CHANGES = (
     (0.25, _tissue_contrast),
+    (0.12, _enhancement),
+    (0.08, _effusion),
     (0.7, _gamma),
     (0.15, _saturation),
     (0.5, _bias_field),

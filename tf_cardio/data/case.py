@@ -27,6 +27,7 @@ class Case:
     identity: str
     read_labels: Callable[[], Volume]
     read_scan: Callable[[], tuple[Volume, Volume]] | None = None
+    is_extra_phantom: bool = False
 
 
 def file_identity(*paths: Path) -> str:

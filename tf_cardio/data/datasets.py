@@ -30,7 +30,9 @@ def load_cohort(settings: Settings) -> Cohort:
         cohort["train"] += [c for c in _usable(extra, settings) if c.subject not in present]
     if settings.extra_phantoms:
         seeds = range(_FIRST_EXTRA_SEED, _FIRST_EXTRA_SEED + settings.extra_phantoms)
-        cohort["train"] += _usable(_phantom_cases(settings, seeds), settings)
+        phantoms = _phantom_cases(settings, seeds)
+        # A user's frames may have other names than ED and ES.
+        cohort["train"] += [c for c in phantoms if c.frame in settings.frames] or phantoms
     return cohort
 
 
@@ -105,6 +107,7 @@ def _phantom_cases(settings: Settings, seeds: range) -> list[Case]:
                 repr((PHANTOM_VERSION, heart, frame)),
                 functools.partial(phantom.label_volume, heart, contraction),
                 functools.partial(phantom.short_axis_scan, heart, contraction),
+                is_extra_phantom=seed >= _FIRST_EXTRA_SEED,
             )
             for frame, contraction in (("ED", 0.0), ("ES", 1.0))
         ]

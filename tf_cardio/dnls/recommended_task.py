@@ -8,8 +8,8 @@ import numpy as np
 
 from tf_cardio.analysis import metrics
 from tf_cardio.analysis.overlay import side_by_side
-from tf_cardio.data import heart_box, stacks
-from tf_cardio.data.cache import Arrays
+from tf_cardio.data import box_examples, heart_box, stacks
+from tf_cardio.data.cache import Arrays, Prepared
 from tf_cardio.data.datasets import Cohort
 from tf_cardio.dnls import losses
 from tf_cardio.dnls.unet import RecommendedNetwork
@@ -19,13 +19,18 @@ from tf_cardio.settings import Settings
 from tf_cardio.training.task import Stage, Task, Validation
 
 STRUCTURES = {"lv": LV_CAVITY, "myocardium": MYOCARDIUM, "rv": RV_CAVITY}
+# Of the examples, however many --extra_phantoms there are. They teach what an atrium is.
+PHANTOM_SHARE = 0.12
 
 
 class RecommendedTask(Task):
     """Each example is one slice for the labeller and one for the locator."""
 
     def __init__(self, settings: Settings, cohort: Cohort) -> None:
-        super().__init__(settings, cohort, stacks.prepare_stack)
+        own = [case for case in cohort["train"] if not case.is_extra_phantom]
+        super().__init__(settings, cohort | {"train": own}, stacks.prepare_stack)
+        phantoms = [case for case in cohort["train"] if case.is_extra_phantom]
+        self.phantoms = Prepared(phantoms, stacks.prepare_stack, settings)
 
     def new_model(self) -> keras.Model:
         return RecommendedNetwork()
@@ -48,9 +53,12 @@ class RecommendedTask(Task):
         return [functools.partial(self._example, *draw) for draw in self.draw_cases(step)]
 
     def _example(self, index: int, rng: np.random.Generator) -> Arrays:
-        stack = self.training_data[index]
-        box, box_labels = heart_box.box_example(stack, rng)
-        coarse, coarse_labels = heart_box.coarse_example(stack, rng)
+        if len(self.phantoms) and rng.random() < PHANTOM_SHARE:
+            stack = self.phantoms[int(rng.integers(len(self.phantoms)))]
+        else:
+            stack = self.training_data[index]
+        box, box_labels = box_examples.box_example(stack, rng)
+        coarse, coarse_labels = box_examples.coarse_example(stack, rng)
         return {
             "box": box,
             "box_labels": box_labels.astype(np.int32),

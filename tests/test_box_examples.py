@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from runs import DATA, RECOMMENDED
+
+from tf_cardio import experiment
+from tf_cardio.data import appearance, box_examples, datasets
+from tf_cardio.flagfiles import load_settings
+from tf_cardio.imaging.resampling import Bilinear
+
+SPACING_MM = np.array([1.0, 1.0, 10.0])
+GRID = np.indices((240, 240), np.float32)
+RADIUS_MM = np.hypot(*(GRID - 120))
+RING = np.select([RADIUS_MM < 22, RADIUS_MM < 32], [1, 2]).astype(np.uint8)
+# Two slices above the base, and seven of the LV.
+LABELS = np.stack([0 * RING] * 2 + [RING] * 7)
+STACK = {"image": np.float32([0.05, 1, 0.3])[LABELS], "labels": LABELS, "spacing_mm": SPACING_MM}
+
+
+def test_remodelling_resizes_cavity_and_wall_apart_and_folds_nothing():
+    cavities, walls = [], []
+    for seed in range(30):
+        positions = box_examples.remodel(GRID, RING, SPACING_MM, np.random.default_rng(seed))
+        assert (np.diff(positions[1, 120]) > 0).all()
+        np.testing.assert_allclose(positions[:, 0, 0], 0, atol=1e-3)
+        labels = Bilinear(positions, RING.shape).labels(RING)
+        inner, outer = np.sqrt(np.cumsum(np.bincount(labels.ravel())[1:]) / np.pi)
+        cavities.append(inner), walls.append(outer - inner)
+    assert min(cavities) < 16 < 26 < max(cavities)
+    assert 6.5 < min(walls) < 8 < 13 < max(walls) < 15
+
+
+def test_labels_follow_the_image_and_slices_beyond_the_lv_are_favoured(monkeypatch):
+    monkeypatch.setattr(appearance, "_CHANGES", ())
+    rng = np.random.default_rng(0)
+    examples = [box_examples.box_example(STACK, rng) for _ in range(150)]
+    assert np.mean([not labels.any() for _, labels in examples]) > 1.5 * 2 / 9
+    for image, labels in examples:
+        if (labels == 1).any():
+            blood, wall = (np.median(image[labels == label, 1]) for label in (1, 2))
+            assert np.mean((image[..., 1] > (blood + wall) / 2) != (labels == 1)) < 0.003
+
+
+@pytest.mark.parametrize("change", [change for _, change in appearance._CHANGES])
+@pytest.mark.parametrize("index", [0, 4], ids=["above_the_base", "through_the_lv"])
+def test_each_change_of_appearance_leaves_a_magnitude_image(change, index):
+    image = change(STACK["image"][3:6], LABELS[index], np.random.default_rng(0))
+    assert image.shape == (3, *RING.shape)
+    assert 0 <= image.min() < image.max() < 10
+
+
+def test_extra_phantoms_are_a_fixed_share_of_the_examples(monkeypatch):
+    settings = load_settings(*DATA, *RECOMMENDED)
+    task = experiment.new_task(settings, datasets.load_cohort(settings))
+    (phantom,) = (task.phantoms[i]["spacing_mm"] for i in range(len(task.phantoms)))
+    monkeypatch.setattr(box_examples, "box_example", lambda stack, rng: (stack["spacing_mm"], RING))
+    monkeypatch.setattr(box_examples, "coarse_example", lambda stack, rng: (RING, RING))
+    drawn = [make()["box"] for step in range(200) for make in task.examples(step)]
+    assert np.mean([(mm == phantom).all() for mm in drawn]) == pytest.approx(0.12, abs=0.04)
