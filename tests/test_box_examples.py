@@ -26,7 +26,7 @@ def test_remodelling_resizes_cavity_and_wall_apart_and_folds_nothing():
         inner, outer = np.sqrt(np.cumsum(np.bincount(labels.ravel())[1:]) / np.pi)
         cavities.append(inner), walls.append(outer - inner)
     assert min(cavities) < 16 < 26 < max(cavities)
-    assert 6.5 < min(walls) < 8 < 13 < max(walls) < 15
+    assert 6.5 < min(walls) < 8 < 14 < max(walls)
 
 
 def test_labels_follow_the_image_and_slices_beyond_the_lv_are_favoured(monkeypatch):
@@ -40,12 +40,15 @@ def test_labels_follow_the_image_and_slices_beyond_the_lv_are_favoured(monkeypat
             assert np.mean((image[..., 1] > (blood + wall) / 2) != (labels == 1)) < 0.003
 
 
-@pytest.mark.parametrize("change", [change for _, change in appearance._CHANGES])
 @pytest.mark.parametrize("index", [0, 4], ids=["above_the_base", "through_the_lv"])
-def test_each_change_of_appearance_leaves_a_magnitude_image(change, index):
-    image = change(STACK["image"][3:6], LABELS[index], np.random.default_rng(0))
-    assert image.shape == (3, *RING.shape)
-    assert 0 <= image.min() < image.max() < 10
+def test_all_changes_of_appearance_together_leave_a_magnitude_image(index, monkeypatch):
+    monkeypatch.setattr(appearance, "_CHANGES", [(1, change) for _, change in appearance._CHANGES])
+    # Black beside the heart, where any darkening would go below 0.
+    image, labels = np.float32([0, 1, 0.3])[LABELS[3:6, ::3, ::3]], LABELS[index, ::3, ::3]
+    for seed in range(100):
+        varied = appearance.vary_appearance(image, labels, np.random.default_rng(seed))
+        assert (varied.shape, varied.dtype) == (image.shape, np.float32)
+        assert 0 <= varied.min() < varied.max() < np.inf
 
 
 def test_extra_phantoms_are_a_fixed_share_of_the_examples(monkeypatch):

@@ -17,7 +17,8 @@ def vary_appearance(image: np.ndarray, labels: np.ndarray, rng: np.random.Genera
     """
     for chance, change in _CHANGES:
         if rng.random() < chance:
-            image = change(image, labels, rng).astype(np.float32)
+            # A magnitude image, and `_gamma` has no answer below 0.
+            image = np.maximum(change(image, labels, rng), 0, dtype=np.float32)
     return image
 
 

@@ -55,11 +55,13 @@ def remodel(
     inner_mm, outer_mm = np.sqrt(areas * spacing_mm[:2].prod() / np.pi)
     if not 0 < inner_mm < outer_mm:
         return positions_mm
-    # One in ten is squeezed nearly shut, as a hypertrophic ventricle is in systole.
-    new_inner_mm = inner_mm * (
-        rng.uniform(0.4, 0.8) if rng.random() < 0.1 else log_uniform(rng, 1.3)
-    )
-    new_outer_mm = new_inner_mm + (outer_mm - inner_mm) * log_uniform(rng, 1.45)
+    if rng.random() < 0.15:
+        # Squeezed nearly shut, as a hypertrophic ventricle is in systole: the wall keeps its area.
+        new_inner_mm = inner_mm * rng.uniform(0.3, 0.8)
+        new_outer_mm = np.sqrt(new_inner_mm**2 + outer_mm**2 - inner_mm**2) * rng.uniform(1, 1.2)
+    else:
+        new_inner_mm = inner_mm * log_uniform(rng, 1.3)
+        new_outer_mm = new_inner_mm + (outer_mm - inner_mm) * log_uniform(rng, 1.45)
     new_depth_mm = RV_DEPTH_MM * log_uniform(rng, 1.35)
     old_mm = np.array([0, inner_mm, outer_mm, outer_mm + RV_DEPTH_MM])
     new_mm = np.array([0, new_inner_mm, new_outer_mm, new_outer_mm + new_depth_mm])
