@@ -132,15 +132,6 @@ def test_one_spoilt_slice_is_bridged_only_inside_the_ventricle():
     assert np.flatnonzero(anatomy.strays(labels)[0].any((1, 2))).tolist() == [0]
 
 
-def test_only_doubted_slices_above_the_base_are_atrium():
-    labels = ventricle([15, 15, 16, 16, 15, 13, 10, 6])
-    confidence = np.array([0.7, 0.88, 0.96, 0.97, 0.8, 0.97, 0.9, 0.6])
-    assert anatomy.atrial_slices(labels, confidence) == [0]
-    labels[1] = 2 * disc((60, 60), np.ones(2), 17) - disc((60, 60), np.ones(2), 15)
-    assert anatomy.atrial_slices(labels, confidence) == [0, 1]
-    assert anatomy.atrial_slices(labels[::-1], confidence[::-1]) == [7, 6]
-
-
 def test_one_region_of_cavities_splits_into_lv_and_rv():
     from tf_cardio.data import phantom
 

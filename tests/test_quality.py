@@ -90,6 +90,7 @@ def test_doubt_counts_except_at_the_ends():
         (lambda a: a, {"affine": AFFINE * [4, 4, 1, 1]}, "272 mm across"),
         (lambda a: a, {"affine": AFFINE * [1, 1, 0.01, 1]}, "1 ml"),
         (lambda a: a, {"confidence": 0.4}, "only 0.40"),
+        (lambda a: a * (np.arange(10) < 5)[:, None], {"confidence": 0.92}, "only 0.92"),
     ],
 )
 def test_what_is_no_heart_is_refused(corrupt, options, words):

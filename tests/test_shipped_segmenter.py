@@ -30,7 +30,7 @@ def assert_alike(a, b, least):
 def test_finds_each_structure_and_closes_the_wall(heart):
     image, truth = heart
     found = labels_of(image.array, image.affine)
-    assert_alike(found, truth.array, 0.75)
+    assert_alike(found, truth.array, 0.88)
     cavity, wall = (np.moveaxis(found == label, 2, 0) for label in (1, 2))
     assert not open_slices(cavity, wall)[np.flatnonzero(cavity.any((1, 2)))[2:]].any()
 
@@ -48,6 +48,13 @@ def test_finds_each_structure_and_closes_the_wall(heart):
 def test_finds_the_heart_in_any_pose(heart, move):
     image, truth = heart
     assert_alike(labels_of(move(image.array), image.affine), move(truth.array), 0.75)
+
+
+def test_atria_at_end_systole_get_no_lv():
+    image, truth = phantom.short_axis_scan(phantom.generate_heart(1, "healthy"), 1.0)
+    base = np.flatnonzero(np.isin(truth.array, (1, 2)).any((0, 1)))[0]
+    assert base >= 2
+    assert not np.isin(labels_of(image.array, image.affine)[:, :, :base], (1, 2)).any()
 
 
 def test_intensity_scale_and_bad_pixels_change_nothing(heart):
@@ -83,7 +90,7 @@ def test_command_measures_a_cine_beside_a_broken_file(tmp_path, capsys):
     volumes = (truth.array == 1).sum((0, 1, 2))
     assert (int(row["ed_frame"]), int(row["es_frame"])) == (volumes.argmax(), volumes.argmin())
     expected = 100 * (1 - volumes.min() / volumes.max())
-    assert float(row["lv_ef_percent"]) == pytest.approx(expected, abs=8)
+    assert float(row["lv_ef_percent"]) == pytest.approx(expected, abs=4)
 
 
 def test_model_dir_takes_a_paper_model(trained, heart):

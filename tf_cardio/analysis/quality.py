@@ -17,8 +17,12 @@ from tf_cardio.imaging.labels import MYOCARDIUM_G_PER_ML
 _POSSIBLE_DIAMETER_MM = (20, 160)
 _POSSIBLE_CAVITY_ML = (2, 1000)
 _POSSIBLE_MASS_G = (5, 1000)
-# On validation subjects, labels of no heart or of noise scored 0.87 at most, and usable ones 0.93.
+# On validation subjects with added noise, the Dice below this was under 0.7.
 _REFUSED_CONFIDENCE = 0.88
+# Beside the hearts of training and validation subjects, a ring was at most 40 mm long and scored at
+# most 0.92. Whole hearts scored 0.95 or more.
+_STUB_MM = 50
+_REFUSED_STUB_CONFIDENCE = 0.93
 
 _LOW_CONFIDENCE = 0.945
 _LOW_SLICE_CONFIDENCE = 0.85
@@ -108,10 +112,12 @@ def _doubts(profile: StackProfile, confidence: np.ndarray) -> Iterator[str]:
     for unit, size, (smallest, largest) in sizes:
         if not smallest <= size <= largest:
             yield f"by the header's spacing, the likeliest left ventricle is {size:.0f} {unit}"
-    if profile.is_ringed[:, ed].sum() == 1 and len(profile.is_ringed) > 3:
+    rings = profile.is_ringed[:, ed].sum()
+    if rings == 1 and len(profile.is_ringed) > 3:
         yield "only one slice of the stack looks like a ventricle"
     typical = np.median(mean_confidence(profile, confidence)[profile.shows_heart])
-    if typical < _REFUSED_CONFIDENCE:
+    is_stub = not profile.is_single_slice and rings * profile.slice_spacing_mm < _STUB_MM
+    if typical < (_REFUSED_STUB_CONFIDENCE if is_stub else _REFUSED_CONFIDENCE):
         yield f"the model's confidence is only {typical:.2f}"
 
 

@@ -1,7 +1,5 @@
 """What every heart obeys and a network that sees three slices may not."""
 
-import itertools
-
 import numpy as np
 from scipy import ndimage
 
@@ -10,11 +8,6 @@ from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 
 # A basal slice stays open if the network leaves this share of its cavity's rim without a wall.
 OPEN_RIM_SHARE = 0.1
-# How far a slice's confidence must fall below its best neighbour's for it to count as atrium.
-# Less doubt is enough where the wall is also thinner than further down.
-ATRIAL_DOUBT = 0.15
-THIN_WALL_DOUBT = 0.055
-THIN_WALL_SHARE = 0.9
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -46,22 +39,6 @@ def _basal_half(labels: np.ndarray) -> np.ndarray:
     present = np.flatnonzero(areas)
     first, last = present[: len(present) // 2], present[::-1][: len(present) // 2]
     return first if areas[first].sum() >= areas[last].sum() else last
-
-
-def atrial_slices(labels: np.ndarray, confidence: np.ndarray) -> list[int]:
-    """For one frame (slices, H, W): slices above the base in which the LV is really an atrium.
-
-    The network has seen few atria. It rings them with a wall, but with clear doubt.
-    """
-    basal = _basal_half(labels)
-    if len(basal) < 2:
-        return []
-    cavity, wall = ((labels == label).sum((1, 2)) for label in (LV_CAVITY, MYOCARDIUM))
-    thickness = np.sqrt(cavity + wall) - np.sqrt(cavity)
-    is_thin = thickness < THIN_WALL_SHARE * np.median(thickness[basal[len(basal) // 2 :]])
-    doubt = confidence[basal].max() - confidence
-    is_atrial = doubt > np.where(is_thin, THIN_WALL_DOUBT, ATRIAL_DOUBT)
-    return list(itertools.takewhile(is_atrial.__getitem__, basal))
 
 
 def truly_open(labels: np.ndarray) -> np.ndarray:

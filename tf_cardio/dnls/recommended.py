@@ -77,21 +77,18 @@ class RecommendedPipeline:
             )
             # Beyond the box the sampler gives 0, which must mean outside.
             phi, is_rv = 1.5 + from_box.image(phi - 1.5), from_box.image(rv_lead) > 0
-            labels[frame][:, *window] = self._frame_labels(phi, is_rv, confidence[frame])
+            labels[frame][:, *window] = self._frame_labels(phi, is_rv)
 
         overlapped(label, range(len(image)))
         confidence[~labels.any((2, 3))] = np.nan
         return labels, confidence
 
-    def _frame_labels(
-        self, phi: np.ndarray, is_rv: np.ndarray, confidence: np.ndarray
-    ) -> np.ndarray:
+    def _frame_labels(self, phi: np.ndarray, is_rv: np.ndarray) -> np.ndarray:
         """The bound acts on the scan's own grid, so that no resampling can open the wall again."""
         labels = self._labels(phi, is_rv, np.zeros(len(phi), bool)).numpy()
         if not self.is_refined:
             return labels
         stray_lv, stray_rv = anatomy.strays(labels)
-        stray_lv[anatomy.atrial_slices(np.where(stray_lv, BACKGROUND, labels), confidence)] = True
         phi[stray_lv], labels[stray_lv] = 1.5, BACKGROUND
         return self._labels(phi, is_rv & ~stray_rv, ~anatomy.truly_open(labels)).numpy()
 

@@ -1,0 +1,97 @@
+"""What each part of the recommended segmentation adds, on ACDC's validation subjects.
+
+    python benchmarks/departures.py DATA_DIR OUTPUT_DIR [--rows=A,B] [FLAG...]
+
+Each row trains the recommended flagfile briefly with one part taken out. Finished rows are kept.
+The phantoms, whose stacks all reach into the atria, are not those that are trained on.
+"""
+
+import argparse
+import contextlib
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from tf_cardio import evaluation, experiment
+from tf_cardio.analysis import statistics
+from tf_cardio.analysis.tables import markdown
+from tf_cardio.data import heart_box
+from tf_cardio.flagfiles import load_settings
+from tf_cardio.runtime import start_tensorflow
+
+SCHEDULE = ("--model=dnls_recommended", "--steps=2000", "--validate_every=2000")
+PHANTOMS = {"dataset": "phantom", "phantom_subjects": 16}
+
+
+def centre_of(shape, pixel_mm):
+    return heart_box.HeartPose((np.array(shape[-2:]) - 1) / 2 * pixel_mm[:2], 0.0)
+
+
+# As in the paper: the central 240 mm, as the scanner turned it.
+NO_BOX = [
+    ("data.heart_box.BOX_SIZE", 160),
+    ("data.heart_box.BOX_PIXEL_MM", 1.5),
+    ("data.heart_box.CENTRE_OFFSET_MM", 0.0),
+    ("data.heart_box.HeartPose.from_labels", lambda labels, mm: centre_of(labels.shape, mm)),
+    ("dnls.recommended.find_heart", lambda image, mm, locator: centre_of(image.shape, mm)),
+]
+# Each row's flags, and the names in tf_cardio that it replaces.
+ROWS = {
+    "whole": ([], []),
+    "another_seed": (["--seed=1"], []),
+    "adam": (["--optimizer=adam"], []),
+    "no_phantoms": (["--extra_phantoms=0"], []),
+    "no_box": ([], NO_BOX),
+    "no_neighbours": ([], [("data.heart_box.neighbour_reach", lambda spacing_mm: 0)]),
+    "no_dice_loss": (
+        [],
+        [("dnls.losses.batch_dice_loss", lambda R, logits: 0 * logits[0, 0, 0, 0])],
+    ),
+    "no_appearance": ([], [("data.appearance._CHANGES", ())]),
+    "no_remodelling": ([], [("data.box_examples.remodel", lambda positions_mm, *_: positions_mm)]),
+}
+
+
+def run(folder, flags):
+    own_flags, replacements = ROWS[folder.name]
+    with contextlib.ExitStack() as patches:
+        for target, value in replacements:
+            patches.enter_context(mock.patch(f"tf_cardio.{target}", value))
+        experiment.train(load_settings(*SCHEDULE, *flags, *own_flags), folder)
+        evaluation.evaluate(folder, PHANTOMS, "unseen", folder / "phantoms")
+        evaluation.evaluate(folder, split="validation")
+
+
+def row(folder):
+    whole, acdc, phantoms = map(
+        evaluation.read_evaluation, (folder.parent / "whole", folder, folder / "phantoms")
+    )
+    change = statistics.compare(*(statistics.per_subject(e.rows, "dice") for e in (acdc, whole)))
+    ef_errors = [e.summary["metrics"]["lv_ef_error_points"]["mean"] for e in (acdc, phantoms)]
+    return {
+        "Row": folder.name,
+        "Dice": f"{acdc.summary['metrics']['dice']['mean']:.3f}",
+        "Change": f"{change.difference:+.3f} [{change.low:+.3f}, {change.high:+.3f}]",
+        "LV EF error": f"{ef_errors[0]:.1f}",
+        "The same, on phantoms": f"{ef_errors[1]:.1f}",
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir")
+    parser.add_argument("output_dir", type=Path)
+    parser.add_argument("--rows", default=",".join(ROWS))
+    arguments, flags = parser.parse_known_args()
+    names = dict.fromkeys(["whole", *arguments.rows.split(",")])
+    folders = [arguments.output_dir / name for name in names]
+    start_tensorflow()
+    for folder in folders:
+        if not (folder / "eval" / evaluation.SUMMARY).exists():
+            run(folder, [f"--data_dir={arguments.data_dir}", *flags])
+    print(markdown([row(folder) for folder in folders]))
+
+
+if __name__ == "__main__":
+    main()
