@@ -16,7 +16,7 @@ import numpy as np
 from tf_cardio import evaluation, experiment
 from tf_cardio.analysis import statistics
 from tf_cardio.analysis.tables import markdown
-from tf_cardio.data import heart_box
+from tf_cardio.data import heart_box, stacks
 from tf_cardio.flagfiles import load_settings
 from tf_cardio.runtime import start_tensorflow
 
@@ -30,8 +30,8 @@ def centre_of(shape, pixel_mm):
 
 # As in the paper: the central 240 mm, as the scanner turned it.
 NO_BOX = [
-    ("data.heart_box.BOX_SIZE", 160),
-    ("data.heart_box.BOX_PIXEL_MM", 1.5),
+    ("data.heart_box.BOX_SIZE", stacks.IMAGE_SIZE),
+    ("data.heart_box.BOX_PIXEL_MM", stacks.PIXEL_MM),
     ("data.heart_box.CENTRE_OFFSET_MM", 0.0),
     ("data.heart_box.HeartPose.from_labels", lambda labels, mm: centre_of(labels.shape, mm)),
     ("dnls.recommended.find_heart", lambda image, mm, locator: centre_of(image.shape, mm)),

@@ -34,7 +34,7 @@ def _enhancement(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator
     if not (cavity := labels == LV_CAVITY).any():
         return image
     near_lv = ndimage.uniform_filter((cavity | (labels == MYOCARDIUM)).astype(np.float32), 9)
-    share = near_lv * (rng.uniform(0.2, 0.5) + rng.uniform(0, 0.25) * _one_side(labels, rng))
+    share = near_lv * (rng.uniform(0.2, 0.5) + rng.uniform(0, 0.25) * _one_side(cavity, rng))
     return image + share * np.maximum(np.percentile(image[1][cavity], 80) - image, 0)
 
 
@@ -45,15 +45,15 @@ def _effusion(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -
     # The RV's wall has no label, so the crescent keeps further from its cavity.
     heart = (labels > 0) | ndimage.maximum_filter(labels == RV_CAVITY, 5)
     distance = ndimage.distance_transform_edt(~heart) - rng.uniform(0.5, 4)
-    width = rng.uniform(3, 10) * (_one_side(labels, rng) + rng.uniform(-0.4, 0.6))
+    width = rng.uniform(3, 10) * (_one_side(cavity, rng) + rng.uniform(-0.4, 0.6))
     share = (np.minimum(distance, width - distance) / 1.5).clip(0, 1)
     return image + share * (rng.uniform(0.8, 1.6) * np.median(image[1][cavity]) - image)
 
 
-def _one_side(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _one_side(cavity: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The cosine of the angle about the LV, from a random direction."""
-    centre = np.argwhere(labels == LV_CAVITY).mean(0)
-    u, v = np.indices(labels.shape) - centre[:, None, None]
+    centre = np.argwhere(cavity).mean(0)
+    u, v = np.indices(cavity.shape) - centre[:, None, None]
     return np.cos(np.arctan2(v, u) - rng.uniform(0, 2 * np.pi))
 
 

@@ -45,20 +45,20 @@ class Prepared:
 
     def __getitem__(self, index: int) -> Arrays:
         layout, offset = self._layouts[index]
-        try:
-            record = np.memmap(self.paths[index], layout, "r", offset, ())
-        except (OSError, ValueError):
-            self._store(index)
-            record = np.memmap(self.paths[index], layout, "r", offset, ())
+        record = self._open(index, lambda path: np.memmap(path, layout, "r", offset, ()))
         return {name: np.asarray(record[name]) for name in layout.names or ()}
 
     def _read_layout(self, index: int) -> tuple[np.dtype, int]:
+        record = self._open(index, lambda path: np.load(path, mmap_mode="r"))
+        return record.dtype, record.offset
+
+    def _open(self, index: int, map_file: Callable[[Path], np.memmap]) -> np.memmap:
+        """A file that is damaged or gone is made again."""
         try:
-            record = np.load(self.paths[index], mmap_mode="r")
+            return map_file(self.paths[index])
         except (OSError, ValueError, EOFError):
             self._store(index)
-            record = np.load(self.paths[index], mmap_mode="r")
-        return record.dtype, record.offset
+            return map_file(self.paths[index])
 
     def _store(self, index: int) -> None:
         arrays = self._prepare(self.cases[index])
