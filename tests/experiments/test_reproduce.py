@@ -58,7 +58,7 @@ def test_crf_row_shares_the_vanilla_network(tmp_path, monkeypatch):
 @pytest.mark.parametrize("method", ["cvae", "dnls"])
 @pytest.mark.parametrize("schedule", ["short", "paper"])
 def test_rows_of_a_table_get_equal_training(method, schedule):
-    settings = [row.settings(schedule, {}) for row in rows_of(method)]
+    settings = [row.settings(schedule, {}) for row in rows_of(method) if not row.is_brief]
     assert len({(s.steps, s.batch_size, s.frames) for s in settings if "steps" in s.names()}) == 1
     assert len(set(settings)) == len(settings)
 

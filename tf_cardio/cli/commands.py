@@ -23,7 +23,11 @@ class Options:
         "Whom to evaluate; unseen is everyone that the model never saw.",
         choices=("test", "validation", "train", "unseen"),
     )
-    schedule: str = setting("short", "paper is the published one.", choices=("short", "paper"))
+    schedule: str = setting(
+        "long",
+        "long gives the main rows 30,000 steps, short none; paper is the published one.",
+        choices=("long", "short", "paper"),
+    )
     rows: tuple[str, ...] = setting((), "Only these rows, such as cvae_123,tl_net*.")
     high_resolution_dir: str = setting("", "CVAE: also score these --dataset=ukdhp hearts.")
     shard: str = setting("0/1", "INDEX/COUNT: this job's part of the cohort, counted from 0.")
@@ -202,7 +206,7 @@ COMMANDS = {
         "{cvae,dnls} --output_dir=DIR [--data_dir=DIR] [flags]",
         _reproduce,
         ["output_dir", "schedule", "rows", "high_resolution_dir"],
-        [*_DATA, "extra_labels_dir", *_SCHEDULE],
+        [*_DATA, "extra_data", "extra_labels_dir", *_SCHEDULE],
     ),
     "export": Command(
         "Writes a model as a SavedModel.",

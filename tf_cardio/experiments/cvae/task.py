@@ -115,7 +115,7 @@ class TLNetTask(AutoencoderTask):
         ]
 
     def regression_losses(self, model: TLNet, batch: Terms) -> Terms:
-        y = ops.stop_gradient(model.volume_encoder(batch["Y"], training=True))
+        y = ops.stop_gradient(model.volume_encoder(batch["Y"], training=False))
         return {"loss": _code_distance(model.view_encoder(batch["X"], training=True), y)}
 
     def joint_losses(self, model: TLNet, batch: Terms) -> Terms:

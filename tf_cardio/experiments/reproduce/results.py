@@ -1,5 +1,6 @@
 """The finished rows in an output folder."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,7 @@ class Results:
 
     def seeds_of(self, row: Row) -> list[evaluation.Evaluation]:
         return [
-            result
-            for run, result in self.runs.items()
-            if (run.flagfile, run.problem) == (row.flagfile, row.problem)
+            result for run, result in self.runs.items() if dataclasses.replace(run, seed=0) == row
         ]
 
     def lines(self, row: Row) -> list[Mapping[str, Any]]:

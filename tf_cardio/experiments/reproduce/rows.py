@@ -12,7 +12,8 @@ from tf_cardio.experiments import flagfiles, table
 TRIAL_STEPS = 100
 PROBLEMS = ("biventricular", "lv", "thick_rv_wall")
 SEEDED_ROWS = ("cvae_123", "tl_net")
-SEEDS = (0, 1, 2)
+# What the long schedule trains for long. The other rows keep the short one.
+LONG_ROWS = ("ae", "cvae_1", "cvae_123", "tl_net", "regressor")
 ALPHAS = ("0.01", "0.1", "10")
 
 # Flagfile: the row's name, then Dice [%], Hausdorff [mm] and MassDiff [%], each mean ± s.e.m.
@@ -29,6 +30,7 @@ TABLE_I = {
     "cvae_2": ("CVAE_2",),
     "cvae_3": ("CVAE_3",),
     "regressor": ("regressor (no z)",),
+    "tl_net_views": ("TL_net variant (decodes the views)",),
     "interpolation": ("interpolation",),
     "cvae_123_cross_entropy": ("CVAE_123, cross-entropy",),
     **{f"cvae_123_alpha_{alpha}": (f"CVAE_123, α = {alpha}",) for alpha in ALPHAS},
@@ -46,15 +48,20 @@ _NETWORK_OF = {"crf_cnn": "vanilla_cnn", "argmax": "dnls"}
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One run. `problem` is empty for the CVAE."""
+    """One run. `problem` is empty for the CVAE.
+
+    Attributes:
+        is_brief: The short twin of a long row, for the short rows to be compared with.
+    """
 
     flagfile: str
     problem: str = ""
     seed: int = 0
+    is_brief: bool = False
 
     @property
     def name(self) -> str:
-        name = self.flagfile + (f"_seed{self.seed}" if self.seed else "")
+        name = self.flagfile + "_brief" * self.is_brief + (f"_seed{self.seed}" if self.seed else "")
         return f"{self.problem}/{name}" if self.problem else name
 
     @property
@@ -70,9 +77,11 @@ class Row:
     def settings(self, schedule: str, given: Mapping[str, Any]) -> Settings:
         """The row's flagfile, then the schedule's, then the user's flags, then the problem's."""
         names = [self.flagfile]
-        if schedule == "short":
-            short = ("short/dnls" if self.problem else "short/cvae", f"short/{self.flagfile}")
-            names += [name for name in short if (flagfiles.FLAGS_DIR / f"{name}.cfg").is_file()]
+        method = "dnls" if self.problem else "cvae"
+        if schedule == "long" and self.flagfile in LONG_ROWS and not self.is_brief:
+            names += [f"long/{method}"]
+        elif schedule != "paper":
+            names += [f"short/{method}"] + ["short/tl_net"] * self.flagfile.startswith("tl_net")
         names += ["short/trial"] * is_trial(given)
         values = {**flagfiles.read_presets(*names), **given, "seed": self.seed}
         if self.problem:
@@ -87,5 +96,5 @@ def is_trial(given: Mapping[str, Any]) -> bool:
 def rows_of(method: str) -> list[Row]:
     if method == "dnls":
         return [Row(name, problem) for problem in PROBLEMS for name in TABLE_1]
-    repeats = [Row(name, seed=seed) for seed in SEEDS[1:] for name in SEEDED_ROWS]
-    return [*map(Row, TABLE_I), *repeats]
+    twins = [Row("cvae_123", seed=seed, is_brief=True) for seed in (0, 1)]
+    return [*map(Row, TABLE_I), *(Row(name, seed=1) for name in SEEDED_ROWS), *twins]
