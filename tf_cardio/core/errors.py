@@ -1,6 +1,7 @@
 """What users are meant to read: an error, and a reason to doubt a result."""
 
 import dataclasses
+from typing import NamedTuple
 
 
 class CardioError(Exception):
@@ -9,9 +10,23 @@ class CardioError(Exception):
     exit_status = 1
 
 
+class Place(NamedTuple):
+    """Where to look. What is None doesn't matter: the report then shows mid-ventricle, or ED.
+
+    Attributes:
+        slice: Counted from 0 at the base.
+        plane: The name of a plane that `reconstruct` was given, instead of a slice.
+    """
+
+    slice: int | None = None
+    frame: int | None = None
+    plane: str | None = None
+
+
 @dataclasses.dataclass(frozen=True)
 class Flag:
     """`name` is in the manual; `reason` is a sentence that counts slices from 0 at the base."""
 
     name: str
     reason: str
+    places: tuple[Place, ...] = ()

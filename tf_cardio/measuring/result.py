@@ -8,7 +8,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from tf_cardio.core.errors import Flag
+from tf_cardio.core.errors import Flag, Place
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid
 from tf_cardio.io import nifti
@@ -63,7 +63,7 @@ class Provenance:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Provenance":
         grids = {k: VoxelGrid(**content[k]) for k in ("file_grid", "stack_grid") if content.get(k)}
-        concerns = [Flag(**concern) for concern in content.get("concerns", ())]
+        concerns = [_flag(**concern) for concern in content.get("concerns", ())]
         fields: dict[str, Any] = content | grids | {"concerns": concerns}
         return cls(**fields)
 
@@ -142,18 +142,30 @@ def table_content(
         "frames": frames,
         "function": function and vars(function),
         "flags": {flag.name: flag.reason for flag in flags},
+        "places": {flag.name: flag.places for flag in flags if flag.places},
         "edited": is_edited,
         "provenance": dataclasses.asdict(provenance),
     }
 
 
+def stored_flags(content: dict[str, Any]) -> list[Flag]:
+    """Those that `table_content` was given."""
+    places = content.get("places", {})
+    return [_flag(name, reason, places.get(name, ())) for name, reason in content["flags"].items()]
+
+
+def _flag(name: str, reason: str, places: Iterable[Sequence] = ()) -> Flag:
+    return Flag(name, reason, tuple(Place(*place) for place in places))
+
+
 def joined(flags: Iterable[Flag]) -> list[Flag]:
-    """One flag of each name, with all of its reasons."""
+    """One flag of each name, with all of its reasons and places."""
     by_name: dict[str, Flag] = {}
     for flag in flags:
         first = by_name.setdefault(flag.name, flag)
         if flag.reason not in first.reason:
-            by_name[flag.name] = dataclasses.replace(first, reason=f"{first.reason} {flag.reason}")
+            places = tuple(dict.fromkeys(first.places + flag.places))
+            by_name[flag.name] = Flag(flag.name, f"{first.reason} {flag.reason}", places)
     return list(by_name.values())
 
 

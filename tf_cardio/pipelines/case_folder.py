@@ -20,7 +20,7 @@ from tf_cardio.io.output_names import LABELS_FILE, RESULT_FILE, SCAN_FILE
 from tf_cardio.io.scan import read_scan
 from tf_cardio.io.subject import Subject, identify
 from tf_cardio.measuring.measure_stack import measure_stack
-from tf_cardio.measuring.result import Provenance, Segmentation, checksum
+from tf_cardio.measuring.result import Provenance, Segmentation, checksum, stored_flags
 from tf_cardio.pipelines.cohort import runner, upgrade
 from tf_cardio.pipelines.cohort.output_folder import CohortFolder
 from tf_cardio.pipelines.cohort.tables import flags_of
@@ -130,7 +130,7 @@ class CaseFolder:
         if not (stored and is_as_stored):
             return dataclasses.replace(result.with_flags(concerns), is_edited=self.is_corrected)
         confidence = [frame["confidence"] for frame in stored["frames"]]
-        flags = [Flag(*flag) for flag in stored["flags"].items() if flag[0] != _SCAN_CHANGED]
+        flags = [flag for flag in stored_flags(stored) if flag.name != _SCAN_CHANGED]
         interval: dict[str, Any] = {end: (stored["function"] or {}).get(end) for end in _INTERVAL}
         return dataclasses.replace(
             result,

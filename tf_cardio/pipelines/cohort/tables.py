@@ -7,6 +7,7 @@ from typing import Any
 
 from tf_cardio.core import files, own_files
 from tf_cardio.core.errors import Flag
+from tf_cardio.measuring.result import stored_flags
 from tf_cardio.pipelines.cohort.output_folder import CaseRecord
 from tf_cardio.report import page
 
@@ -21,7 +22,7 @@ def flags_of(record: CaseRecord) -> list[Flag]:
     """Those of its result, and one more if a later run failed to replace that."""
     if record.result is None:
         return []
-    flags = [Flag(name, reason) for name, reason in record.result["flags"].items()]
+    flags = stored_flags(record.result)
     if record.error is not None:
         flags.append(Flag("old_result", "The last run failed; these numbers are from before it."))
     return flags
