@@ -95,7 +95,7 @@ def test_folder_records_only_its_own_settings(tmp_path, capsys):
     [
         ("eval --model_dir=shipped/segmenter --dataset=phantom", "give an --output_dir"),
         ("train --model_dir=shipped/segmenter --dataset=phantom", "names a shipped model"),
-        ("export --model_dir=shipped/unet --output_dir=o", "shipped/segmenter or"),
+        ("export --model_dir=shipped/unet --output_dir=o", "or shipped/segmenter"),
         ("segment a.nii --model_dir=shipped/reconstructor --output_dir=o", "one that segments"),
     ],
 )
@@ -109,9 +109,9 @@ def test_shipped_models_are_only_read(command, message, tmp_path, monkeypatch, c
 def test_shipped_name_is_its_folder_unless_the_user_has_one_so_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = Path("shipped/segmenter")
-    ways = (None, name, PACKAGE / "weights/dnls")
+    ways = (None, name, PACKAGE / "weights/segmenter")
     assert len({folders.fingerprint(way, "shipped/segmenter") for way in ways}) == 1
-    shutil.copytree(PACKAGE / "weights/surface_net", name)
+    shutil.copytree(PACKAGE / "weights/reconstructor", name)
     assert folders.read_record(name).settings.model == "surface_net"
 
 

@@ -28,7 +28,7 @@ HISTORY = "history.csv"
 FLAGS = "flags.cfg"
 TRAINED = (BEST_MODEL, LAST_MODEL, HISTORY)
 _DIR = Path(tf_cardio.__file__).parent / "weights"
-SHIPPED = {"shipped/segmenter": _DIR / "dnls", "shipped/reconstructor": _DIR / "surface_net"}
+SHIPPED = {f"shipped/{path.parent.name}": path.parent for path in sorted(_DIR.glob(f"*/{RECORD}"))}
 _LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "nibabel")
 
 
