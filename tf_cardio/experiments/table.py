@@ -53,6 +53,15 @@ MODELS = {
     "vanilla_cnn": Model(
         dnls.VanillaSettings, "vanilla_cnn", "tf_cardio.papers.dnls.vanilla:VanillaCNN", *_TABLE_1
     ),
+    "true_probabilities": Model(
+        dnls.TruthSettings,
+        "true_level_set",
+        network="",
+        task="",
+        loader="tf_cardio.experiments.dnls.true_probabilities:load_segmenter",
+        evaluator="tf_cardio.experiments.dnls.true_probabilities:evaluate",
+        exporter="",
+    ),
     "cvae": _table_i(cvae.CVAESettings, "cvae_123", "fig1_cvae:CVAE", "CVAETask"),
     "pcvae": _table_i(cvae.PCVAESettings, "pcvae_123", "fig1_cvae:CVAE", "PCVAETask"),
     "vae": _table_i(cvae.VAESettings, "vae_0", "fig1_cvae:CVAE", "CVAETask"),

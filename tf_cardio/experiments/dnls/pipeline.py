@@ -12,10 +12,11 @@ from tf_cardio.core.errors import CardioError
 from tf_cardio.datasets import stacks
 from tf_cardio.datasets.cache import Prepared
 from tf_cardio.datasets.case import Case
-from tf_cardio.experiments.dnls.settings import VanillaSettings
+from tf_cardio.experiments.dnls.settings import RefinementSettings, VanillaSettings
+from tf_cardio.imaging.resampling import Bilinear
 from tf_cardio.models.segmenter.anatomy import split_ventricles
 from tf_cardio.models.segmenter.confidence import expected_dice
-from tf_cardio.models.segmenter.interface import Segmenter
+from tf_cardio.models.segmenter.interface import Prediction, Segmenter
 from tf_cardio.models.segmenter.pipeline import in_parts
 from tf_cardio.papers.dnls import crf
 from tf_cardio.papers.dnls.eq2_characteristic import regions_from
@@ -29,12 +30,30 @@ CRF_TUNING_CASES = 20
 CRF_TUNING_SLICES_PER_CASE = 3
 
 
-class PaperPipeline:
-    def __init__(self, model: keras.Model, s: VanillaSettings, is_compiled: bool = True) -> None:
-        self.model, self.settings, self.refinement = model, s, s.refinement
+class Refiner:
+    """From probabilities on the network's grid to regions on the scan's."""
+
+    def __init__(self, s: RefinementSettings, is_compiled: bool = True) -> None:
+        self.settings = s
         terms = s.level_set_lambda, s.level_set_epsilon, (s.level_set_c1, s.level_set_c2)
         schedule = s.level_set_time_step, s.level_set_iterations
         self.level_set = NestedLevelSet(*terms, *schedule, is_compiled)
+
+    def regions(self, P_R: np.ndarray, g: np.ndarray, back: Bilinear) -> np.ndarray:
+        """(slices, H, W). What the network's grid doesn't cover is background."""
+        if self.settings.refinement == "level_set":
+            # Not φ itself: it is far steeper outside the wall, so interpolating it thins the wall.
+            found = regions_from(self.level_set(P_R, g), self.level_set.levels).numpy()
+            P_R = np.eye(P_R.shape[-1], dtype=np.float32)[found]
+        found = back.image(np.moveaxis(P_R, -1, 0)).argmax(0)
+        is_covered = back.image(np.ones(g.shape[1:], np.float32)) > 0.999
+        return np.where(is_covered, found, BACKGROUND)
+
+
+class PaperPipeline(Refiner):
+    def __init__(self, model: keras.Model, s: VanillaSettings, is_compiled: bool = True) -> None:
+        super().__init__(s, is_compiled)
+        self.model = model
         self.tuned: crf.CrfParameters | None = None
         images = tf.TensorSpec((None, None, None, 1))
         self._maps = tf.function(lambda x: probability_maps(model, x), [images], autograph=False)
@@ -53,28 +72,22 @@ class PaperPipeline:
         images, truth = (np.concatenate(part) for part in zip(*parts, strict=True))
         return crf.tune(images, self.probabilities(images)[0], truth)
 
-    def __call__(self, image: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, image: np.ndarray, spacing_mm: np.ndarray) -> Prediction:
         """Normalised (frames, slices, H, W) to uint8 regions, and confidence (frames, slices)."""
         forth = stacks.to_network_grid(image.shape[2:], spacing_mm)
         back = stacks.from_network_grid(image.shape[2:], spacing_mm)
-        is_covered = back.image(np.ones([stacks.IMAGE_SIZE] * 2, np.float32)) > 0.999
-        regions = np.full(image.shape, BACKGROUND, np.uint8)
+        regions = np.empty(image.shape, np.uint8)
         confidence = np.zeros(image.shape[:2], np.float32)
         for frame, slices in enumerate(image):
             images = forth.image(slices).clip(0, 1)
             P_R, g = self.probabilities(images)
-            if self.refinement == "level_set":
-                phi = back.image(self.level_set(P_R, g).numpy())
-                found = regions_from(phi, self.level_set.levels).numpy()
-            else:
-                found = back.image(np.moveaxis(self._scores(images, P_R), -1, 0)).argmax(0)
-            regions[frame][:, is_covered] = found[:, is_covered]
+            regions[frame] = self.regions(self._after_crf(images, P_R), g, back)
             confidence[frame] = expected_dice(np.moveaxis(P_R, -1, 0), BACKGROUND)
         confidence[(regions == BACKGROUND).all((2, 3))] = np.nan
-        return regions, confidence
+        return Prediction(regions, confidence)
 
-    def _scores(self, images: np.ndarray, P_R: np.ndarray) -> np.ndarray:
-        if self.refinement == "argmax":
+    def _after_crf(self, images: np.ndarray, P_R: np.ndarray) -> np.ndarray:
+        if self.settings.refinement != "crf":
             return P_R
         if self.tuned is None:
             raise CardioError("This model's CRF is not tuned yet; run its `train` command again.")
@@ -89,14 +102,14 @@ def load_pipeline(folder: Path, settings: VanillaSettings) -> PaperPipeline:
 
 
 def load_segmenter(folder: Path, settings: VanillaSettings) -> Segmenter:
-    pipeline, finds_rv = load_pipeline(folder, settings), settings.regions == "biventricular"
+    pipeline, finds_rv = load_pipeline(folder, settings), settings.regions != "lv"
 
-    def label(image: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        regions, confidence = pipeline(image, spacing_mm)
+    def label(image: np.ndarray, spacing_mm: np.ndarray) -> Prediction:
+        regions, confidence, _ = pipeline(image, spacing_mm)
         if not finds_rv:
-            return as_labels(regions), confidence
+            return Prediction(as_labels(regions), confidence)
         frames = [split_ventricles(r == CAVITIES, r == MYOCARDIUM, spacing_mm[:2]) for r in regions]
-        return np.stack(frames), confidence
+        return Prediction(np.stack(frames), confidence)
 
     return Segmenter(label, finds_rv)
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from tf_cardio.core import files, own_files
 from tf_cardio.datasets import stacks
 from tf_cardio.datasets.cache import Arrays
+from tf_cardio.datasets.cohorts import Cohort
+from tf_cardio.experiments.dnls import rv_wall
 from tf_cardio.experiments.dnls.pipeline import TUNED_CRF, load_pipeline
 from tf_cardio.papers.dnls import regions
 from tf_cardio.papers.dnls.eq4_to_6_losses import objective
@@ -18,6 +21,10 @@ from tf_cardio.training.task import Task, Terms, Validation, validate_stacks
 
 class SegmentationTask(Task):
     prepare = staticmethod(stacks.prepare_stack)
+
+    def __init__(self, network: type[keras.Model], settings: Any, cohort: Cohort) -> None:
+        cohort = {name: rv_wall.cases_for(settings.regions, part) for name, part in cohort.items()}
+        super().__init__(network, settings, cohort)
 
     def losses(self, model: keras.Model, batch: Terms) -> Terms:
         alpha = getattr(self.settings, "alpha", 0)

@@ -10,7 +10,7 @@ from tf_cardio.experiments import flagfiles, table
 
 # Fewer steps than this only try the machinery, on a few phantoms.
 TRIAL_STEPS = 100
-PROBLEMS = ("biventricular", "lv", "thick_rv_wall")
+PROBLEMS = ("derived_rv_wall", "biventricular", "lv", "thick_rv_wall")
 SEEDED_ROWS = ("cvae_123", "tl_net")
 # What the long schedule trains for long. The other rows keep the short one.
 LONG_ROWS = ("ae", "cvae_1", "cvae_123", "tl_net", "regressor")
@@ -78,7 +78,8 @@ class Row:
         """The row's flagfile, then the schedule's, then the user's flags, then the problem's."""
         names = [self.flagfile]
         method = "dnls" if self.problem else "cvae"
-        if schedule == "long" and self.flagfile in LONG_ROWS and not self.is_brief:
+        is_long = self.problem == PROBLEMS[0] or (self.flagfile in LONG_ROWS and not self.is_brief)
+        if schedule == "long" and is_long:
             names += [f"long/{method}"]
         elif schedule != "paper":
             names += [f"short/{method}"] + ["short/tl_net"] * self.flagfile.startswith("tl_net")

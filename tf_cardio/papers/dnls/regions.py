@@ -8,14 +8,16 @@ CAVITIES, MYOCARDIUM, BACKGROUND = range(3)
 STRUCTURES = {"cavities": CAVITIES, "myocardium": MYOCARDIUM}
 
 # The region of each label value: background, LV cavity, LV wall, RV cavity, RV wall.
+_BOTH = np.array([BACKGROUND, CAVITIES, MYOCARDIUM, CAVITIES, MYOCARDIUM], np.int32)
 REGION_OF_LABEL = {
-    "biventricular": np.array([BACKGROUND, CAVITIES, MYOCARDIUM, CAVITIES, MYOCARDIUM], np.int32),
+    "biventricular": _BOTH,
+    "derived_rv_wall": _BOTH,
     "lv": np.array([BACKGROUND, CAVITIES, MYOCARDIUM, BACKGROUND, BACKGROUND], np.int32),
 }
 
 
 def regions_of(labels: np.ndarray, problem: str) -> np.ndarray:
-    """Labels of any shape as region indices, for `biventricular` or `lv`."""
+    """Labels of any shape as region indices. `problem` is a value of --regions."""
     return REGION_OF_LABEL[problem][labels]
 
 
