@@ -21,10 +21,10 @@ INITIAL_LOGITS = (3.0, 0.0, 0.0, 0.0, 0.0)
 
 @keras.saving.register_keras_serializable("tf_cardio")
 class RecommendedNetwork(ConfiguredModel):
-    """`locate` sees coarse whole slices. Calling the model labels the heart's box.
+    """`locator` sees coarse whole slices, and `labeller` the heart's box.
 
-    Both take (batch, H, W, 3), a slice between its two neighbours, and give float32 logits:
-    `regions` (batch, H, W, 4) and `edges` (batch, H, W).
+    Calling the model on a box (batch, H, W, 3), a slice between its two neighbours, gives float32
+    logits: `regions` (batch, H, W, 4) and `edges` (batch, H, W).
 
     Args:
         has_omission: The labeller's regions then follow the anatomy, and one more output says by
@@ -42,15 +42,8 @@ class RecommendedNetwork(ConfiguredModel):
             network.build((None, None, None, 3))
 
     def call(self, box: Tensor, training: bool = False) -> dict[str, Tensor]:
-        return _named(self.labeller(box, training=training))
-
-    def locate(self, image: Tensor, training: bool = False) -> dict[str, Tensor]:
-        return _named(self.locator(image, training=training))
-
-
-def _named(logits: Tensor) -> dict[str, Tensor]:
-    planes = as_planes(logits)
-    return {"regions": ops.moveaxis(region_logits(planes, 1), 0, -1), "edges": planes[EDGES]}
+        planes = as_planes(self.labeller(box, training=training))
+        return {"regions": ops.moveaxis(planes[:LABEL_COUNT], 0, -1), "edges": planes[EDGES]}
 
 
 def as_planes(logits: Tensor) -> Tensor:
