@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import tensorflow as tf
 
 from tf_cardio.core.runtime import start_tensorflow
 from tf_cardio.datasets import stacks
@@ -25,7 +26,8 @@ PHANTOMS = {"dataset": "phantom", "phantom_subjects": 16}
 
 
 def centre_of(shape, pixel_mm):
-    return heart_box.HeartPose((np.array(shape[-2:]) - 1) / 2 * pixel_mm[:2], 0.0)
+    middle = (tf.cast(shape[-2:], tf.float32) - 1) / 2
+    return heart_box.HeartPose(middle * tf.cast(pixel_mm[:2], tf.float32), np.float32([1, 0]))
 
 
 # As in the paper: the central 240 mm, as the scanner turned it.
@@ -37,7 +39,10 @@ NO_BOX = [
         "models.segmenter.heart_box.HeartPose.from_labels",
         lambda labels, mm: centre_of(labels.shape, mm),
     ),
-    ("models.segmenter.pipeline.find_heart", lambda image, mm, locator: centre_of(image.shape, mm)),
+    (
+        "models.segmenter.locator.find_heart",
+        lambda image, mm, locator: (centre_of(tf.shape(image), mm), True),
+    ),
 ]
 # Each row's flags, and the names in tf_cardio that it replaces.
 ROWS = {
@@ -49,7 +54,7 @@ ROWS = {
     "no_neighbours": ([], [("models.segmenter.heart_box.neighbour_reach", lambda spacing_mm: 0)]),
     "no_dice_loss": (
         [],
-        [("models.segmenter.losses.dice_loss", lambda Y, P: 0 * P[0, 0, 0, 0])],
+        [("models.segmenter.losses.dice_loss", lambda Y, P, weights: 0 * P[0, 0, 0, 0])],
     ),
     "no_appearance": ([], [("models.segmenter.appearance._CHANGES", ())]),
     "no_remodelling": (

@@ -9,13 +9,16 @@ import pytest
 from runs import CVAE, DNLS
 from walls import shell
 
+import tf_cardio
 from tf_cardio.core.errors import CardioError
 from tf_cardio.datasets import stacks
 from tf_cardio.experiments import folders
 from tf_cardio.experiments.dnls.pipeline import PaperPipeline
 from tf_cardio.experiments.export import export
+from tf_cardio.imaging.metrics import dice
+from tf_cardio.imaging.volume import Volume
+from tf_cardio.io import nifti
 from tf_cardio.layers.fast.confidence import confidence_map
-from tf_cardio.models.segmenter.pipeline import signatures
 from tf_cardio.phantom import scans
 from tf_cardio.training import model_folder
 
@@ -55,19 +58,20 @@ def test_dnls_goes_from_image_to_labels(trained, tmp_path):
     np.testing.assert_array_equal(answers["serving_default.labels"], np.array([1, 2, 0])[regions])
 
 
-def test_recommended_model_labels_a_box(tmp_path):
-    from tf_cardio.models.segmenter import heart_box
-
-    scan, labels = scans.short_axis_scan(scans.generate_heart(0, "healthy"))
-    image, labels = stacks.normalise(np.moveaxis(scan.array, 2, 0)), np.moveaxis(labels.array, 2, 0)
-    pose = heart_box.HeartPose.from_labels(labels, scan.spacing_mm)
-    boxes = heart_box.standardise(pose.box_sampler(image.shape[1:], scan.spacing_mm).image(image))
-    boxes = heart_box.with_neighbours(boxes, scan.spacing_mm[2])[4:7]
-    answers = served(Path("shipped/segmenter"), tmp_path, image=boxes)
-    shipped = Path("shipped/segmenter")
-    label = signatures(shipped, folders.read_record(shipped).settings)[1]["serving_default"]
-    assert set(np.unique(answers["serving_default.labels"])) == {0, 1, 2, 3}
-    np.testing.assert_array_equal(answers["serving_default.labels"], label(boxes)["labels"])
+def test_segmenter_goes_from_a_raw_scan_to_labels_on_its_grid(tmp_path):
+    cine = scans.short_axis_cine(scans.generate_heart(0, "healthy"), 2)[0]
+    # Rows and columns of different sizes, so that a swap would show.
+    cine = Volume(cine.array[:, ::2] * 700, cine.affine * [1, 2, 1, 1])
+    expected = np.asarray(tf_cardio.segment(nifti.to_image(cine)).labels.dataobj).T
+    scan, spacing_mm = np.float32(cine.array.T), np.float32(cine.spacing_mm[::-1])
+    boxes = np.zeros((2, 32, 32, 3), np.float32)
+    answers = served(
+        Path("shipped/segmenter"), tmp_path, scan=scan, spacing_mm=spacing_mm, image=boxes
+    )
+    found = answers["segment.labels"]
+    assert min(dice(found == label, expected == label) for label in (1, 2, 3)) >= 0.99
+    assert answers["serving_default.labels"].shape == (2, 32, 32)
+    np.testing.assert_allclose(answers["locate.region_probabilities"].sum(-1), 1, atol=1e-5)
 
 
 def test_cvae_reconstructs_and_gives_confidence(cvae_with_a_wall, tmp_path):

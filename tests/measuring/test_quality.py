@@ -110,3 +110,16 @@ def test_a_jump_in_the_image_is_a_flag_only_if_the_lv_is_short(spacing, name):
     (found,) = quality.quality_flags(profile, None, True, jumps=[4])
     assert found.name == name
     assert (name in quality.NOTE_NAMES) == (spacing == 1)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_flag_points_at_its_slice_from_the_base_and_its_frame(direction):
+    array = ventricles().array * (np.arange(20).reshape(10, 2) != 7)
+    profile = profile_stack(Volume(array[:, :, ::direction], AFFINE))
+    assert [flag.places for flag in quality.quality_flags(profile, None, True)] == [((3, 1, None),)]
+
+
+def test_a_cut_base_is_flagged_though_the_rv_has_left_its_slice_in_systole():
+    array = ventricles().array[:, :, 2:]
+    array[:, :, 0, 1] %= 3
+    assert list(check(array)) == ["base_not_covered"]

@@ -110,32 +110,6 @@ def test_expected_dice_by_hand():
     )
 
 
-def ventricle(radii):
-    shape, unit = (60, 60), np.ones(2)
-    return np.stack([2 * disc(shape, unit, r + 4) - disc(shape, unit, r) for r in radii])
-
-
-def test_only_a_wide_gap_at_the_base_stays_open():
-    labels = ventricle([16, 16, 15, 13, 10, 6])
-    for index in (0, 3, 5):
-        labels[index, :22][labels[index, :22] == 2] = 0
-    labels[1, 30, :30][labels[1, 30, :30] == 2] = 0
-    assert anatomy.truly_open(labels).tolist() == [True] + [False] * 5
-    assert anatomy.truly_open(labels[::-1]).tolist() == [False] * 5 + [True]
-
-
-def test_strays_are_what_lies_apart():
-    labels = ventricle([12, 12, 10])
-    labels[1, :3, :3] = 2
-    np.testing.assert_array_equal(np.argwhere(anatomy.strays(labels)[0]).max(0), (1, 2, 2))
-
-
-def test_one_spoilt_slice_is_bridged_only_inside_the_ventricle():
-    labels = ventricle([12] * 7)
-    labels[[1, 4]] = 0
-    assert np.flatnonzero(anatomy.strays(labels)[0].any((1, 2))).tolist() == [0]
-
-
 def test_one_region_of_cavities_splits_into_lv_and_rv():
     from tf_cardio.phantom import scans
 

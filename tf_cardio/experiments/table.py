@@ -84,7 +84,7 @@ MODELS = {
         "tf_cardio.models.segmenter.task:RecommendedTask",
         "tf_cardio.models.segmenter.pipeline:load_segmenter",
         "tf_cardio.models.segmenter.evaluation:evaluate",
-        "tf_cardio.models.segmenter.pipeline:signatures",
+        "tf_cardio.models.segmenter.serving:signatures",
         adapting="recommended/adapt",
     ),
     "surface_net": Model(

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tf_cardio.core.errors import CardioError, Flag
+from tf_cardio.core.errors import CardioError, Flag, Place
 from tf_cardio.imaging.labels import MYOCARDIUM_G_PER_ML
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.measuring import cycle_checks
+from tf_cardio.measuring.result import joined
 from tf_cardio.measuring.stack_profile import StackProfile
 
 # Refusals: beyond any human heart, a child's included.
@@ -26,7 +27,8 @@ _REFUSED_STUB_CONFIDENCE = 0.91
 
 _LOW_CONFIDENCE = 0.915
 _LOW_SLICE_CONFIDENCE = 0.85
-_BASE_AREA_FRACTION = 0.98
+# Of training subjects, 8% keep this much in every frame, and 95% with 20 mm cut from the base.
+_BASE_AREA_FRACTION = 0.88
 _SHORT_LENGTH_PER_DIAMETER = 0.95
 _USUAL_LENGTH_PER_DIAMETER = (0.78, 2.0)
 _APEX_DIAMETER_FRACTION = 0.65
@@ -74,24 +76,20 @@ def quality_flags(
         stack: The scan under the labels, if there is one.
     """
     if profile.is_single_slice:
-        reasons = {"single_slice": ["One slice has areas, but no volumes or ejection fraction."]}
+        flags = [Flag("single_slice", "One slice has areas, but no volumes or ejection fraction.")]
     else:
-        reasons = {
-            "base_not_covered": list(_base_faults(profile, finds_rv)),
-            "apex_not_covered": list(_apex_faults(profile)),
-            "missing_slice": list(_gaps(profile, missing_slices)),
-            "shifted_slice": list(_shifts(profile)),
-            "doubtful_spacing": list(_spacing_faults(profile)),
-        }
-        # Whole stacks often jump between breath-holds, so a jump counts only if the LV is short.
-        is_short = _length_per_diameter(profile) < _SHORT_LENGTH_PER_DIAMETER
-        jumped = reasons.setdefault("missing_slice" if is_short else "image_jump", [])
-        jumped.extend(_jumps(profile, jumps))
-    reasons |= _cycle_faults(profile, stack)
+        flags = [
+            *_base_faults(profile),
+            *_apex_faults(profile),
+            *_gaps(profile, missing_slices),
+            *_shifts(profile),
+            *_spacing_faults(profile),
+            *_jumps(profile, jumps),
+        ]
+    flags += _cycle_faults(profile, stack)
     if confidence is not None:
-        reasons["low_confidence"] = list(_confidence_faults(profile, confidence))
-    reasons["implausible_anatomy"] = list(_anatomy_faults(profile, finds_rv, confidence is None))
-    return [Flag(name, " ".join(sentences)) for name, sentences in reasons.items() if sentences]
+        flags += _confidence_faults(profile, confidence)
+    return joined([*flags, *_anatomy_faults(profile, finds_rv, confidence is None)])
 
 
 def _doubts(profile: StackProfile, confidence: np.ndarray) -> Iterator[str]:
@@ -117,73 +115,77 @@ def _doubts(profile: StackProfile, confidence: np.ndarray) -> Iterator[str]:
         yield f"the model's confidence is only {typical:.2f}"
 
 
-def _base_faults(profile: StackProfile, finds_rv: bool) -> Iterator[str]:
+def _base_faults(profile: StackProfile) -> Iterator[Flag]:
     """A stack often starts at the basal slice, so touching the edge is no fault in itself.
 
-    The true base narrows or leaves its slice in systole. Without a cine or an RV to show that, the
-    ventricle must also be short for its width.
+    The true base narrows or leaves its slice in systole. With one frame, which can't show that, the
+    ventricle must be short for its width too.
     """
-    area = (profile.lv_mm2 + profile.rv_mm2)[:, profile.shows_heart]
-    if (area[profile.base_to_apex[0]] < _BASE_AREA_FRACTION * area.max(axis=0)).any():
-        return
+    area = profile.lv_mm2[:, profile.shows_heart]
+    is_wide = (area[profile.base_to_apex[0]] >= _BASE_AREA_FRACTION * area.max(axis=0)).all()
     is_short = _length_per_diameter(profile) < _SHORT_LENGTH_PER_DIAMETER
-    if is_short or (finds_rv and area.shape[1] > 1):
-        yield "The heart is at its widest in the most basal slice, so volumes may be too small."
+    if is_wide and (is_short or area.shape[1] > 1):
+        reason = "The LV has not narrowed by the most basal slice, so volumes may be too small."
+        yield Flag("base_not_covered", reason, (Place(0, profile.ed_frame),))
 
 
-def _apex_faults(profile: StackProfile) -> Iterator[str]:
-    diameters = _diameters_mm(profile)[:, profile.ed_frame]
-    fraction = diameters[profile.base_to_apex[-1]] / diameters.max()
-    if fraction > _APEX_DIAMETER_FRACTION:
-        yield f"The LV still has {fraction:.0%} of its width in the most apical slice."
+def _apex_faults(profile: StackProfile) -> Iterator[Flag]:
+    diameters, last = _diameters_mm(profile)[:, profile.ed_frame], profile.base_to_apex[-1]
+    if (fraction := diameters[last] / diameters.max()) > _APEX_DIAMETER_FRACTION:
+        reason = f"The LV still has {fraction:.0%} of its width in the most apical slice."
+        yield _at_slices("apex_not_covered", reason, profile, [last])
 
 
-def _spacing_faults(profile: StackProfile) -> Iterator[str]:
+def _spacing_faults(profile: StackProfile) -> Iterator[Flag]:
     ratio, (shortest, longest) = _length_per_diameter(profile), _USUAL_LENGTH_PER_DIAMETER
     if not shortest <= ratio <= longest:
-        yield (
+        yield Flag(
+            "doubtful_spacing",
             f"The LV is {ratio:.2f} times as long as it is wide. If the stack covers it, check "
-            f"that the slices are {profile.slice_spacing_mm:.3g} mm apart, as the header says."
+            f"that the slices are {profile.slice_spacing_mm:.3g} mm apart, as the header says.",
         )
 
 
-def _cycle_faults(profile: StackProfile, stack: Volume | None) -> dict[str, list[str]]:
-    reasons = {}
+def _cycle_faults(profile: StackProfile, stack: Volume | None) -> Iterator[Flag]:
     if cycle_checks.is_partial(profile):
-        reasons["partial_cycle"] = [
+        reason = (
             "The LV does not return to its first size, so the frames cover only part of the cycle "
             "and may miss ED or ES."
-        ]
+        )
+        yield Flag("partial_cycle", reason, (Place(frame=len(profile.shows_heart) - 1),))
     if astray := cycle_checks.slices_out_of_phase(profile):
-        reasons["slices_out_of_phase"] = [
-            f"The beat in {_name_slices(profile, astray)} is out of phase with the rest, so the "
-            "ejection fraction may be too low."
-        ]
+        reason = (
+            "The beat in {} is out of phase with the rest, so the ejection fraction may be too low."
+        )
+        yield _at_slices("slices_out_of_phase", reason, profile, astray, profile.es_frame)
     if spoilt := stack and cycle_checks.spoilt_images(stack, profile):
-        places = [f"{_name_slices(profile, [index])} in frame {frame}" for index, frame in spoilt]
-        reasons["spoilt_image"] = [
-            f"The image of {' and of '.join(places[:3])} is unlike the frames before and after it."
-        ]
-    return reasons
+        places = tuple(Place(*_from_base(profile, [index]), int(frame)) for index, frame in spoilt)
+        named = " and of ".join(f"slice {p.slice} in frame {p.frame}" for p in places[:3])
+        reason = f"The image of {named} is unlike the frames before and after it."
+        yield Flag("spoilt_image", reason, places)
 
 
-def _gaps(profile: StackProfile, missing_slices: Sequence[int]) -> Iterator[str]:
+def _gaps(profile: StackProfile, missing_slices: Sequence[int]) -> Iterator[Flag]:
     spanned = profile.lv_slices(profile.ed_frame)
     if filled := [index for index in spanned if index in missing_slices]:
-        yield f"The scan lacks {_name_slices(profile, filled)}, filled in from the neighbours."
+        reason = "The scan lacks {}, filled in from the neighbours."
+        yield _at_slices("missing_slice", reason, profile, filled)
     for frame in dict.fromkeys((profile.ed_frame, profile.es_frame)):
         if empty := [i for i in profile.lv_slices(frame) if not profile.lv_mm2[i, frame]]:
-            yield f"The LV has a gap at {_name_slices(profile, empty)} in frame {frame}."
+            reason = f"The LV has a gap at {{}} in frame {frame}."
+            yield _at_slices("missing_slice", reason, profile, empty, frame)
 
 
-def _jumps(profile: StackProfile, jumps: Sequence[int]) -> Iterator[str]:
-    spanned = profile.lv_slices(profile.ed_frame)
+def _jumps(profile: StackProfile, jumps: Sequence[int]) -> Iterator[Flag]:
+    """Whole stacks often jump between breath-holds, so a jump counts only if the LV is short."""
+    is_short = _length_per_diameter(profile) < _SHORT_LENGTH_PER_DIAMETER
     for pair in ((index, index + 1) for index in jumps):
-        if np.isin(pair, spanned).all():
-            yield f"The image jumps between {_name_slices(profile, pair)}, as if one were left out."
+        if np.isin(pair, profile.lv_slices(profile.ed_frame)).all():
+            reason = "The image jumps between {}, as if one were left out."
+            yield _at_slices("missing_slice" if is_short else "image_jump", reason, profile, pair)
 
 
-def _shifts(profile: StackProfile) -> Iterator[str]:
+def _shifts(profile: StackProfile) -> Iterator[Flag]:
     """Compares each slice with the midpoint of its neighbours, which a tilted axis leaves alone."""
     spanned = profile.lv_slices(profile.ed_frame)
     centres = profile.centre_mm[spanned, profile.ed_frame]
@@ -191,52 +193,56 @@ def _shifts(profile: StackProfile) -> Iterator[str]:
     centres[~profile.is_ringed[spanned, profile.ed_frame]] = np.nan
     offsets = np.nan_to_num(np.linalg.norm(np.diff(centres, 2, axis=0), axis=1) / 2)
     if offsets.max(initial=0) > _SHIFT_MM:
-        worst = _name_slices(profile, [spanned[offsets.argmax() + 1]])
-        yield f"The LV in {worst} lies {offsets.max():.0f} mm out of line with its neighbours."
+        reason = f"The LV in {{}} lies {offsets.max():.0f} mm out of line with its neighbours."
+        yield _at_slices("shifted_slice", reason, profile, [spanned[offsets.argmax() + 1]])
 
 
-def _confidence_faults(profile: StackProfile, confidence: np.ndarray) -> Iterator[str]:
-    lowest = mean_confidence(profile, confidence)[profile.shows_heart].min()
-    if lowest < _LOW_CONFIDENCE:
-        yield f"The model's confidence falls to {lowest:.2f}."
-    ed = profile.ed_frame
-    inner = _inner_slices(profile)
-    if doubtful := [index for index in inner if confidence[index, ed] < _LOW_SLICE_CONFIDENCE]:
-        yield f"The model is unsure of {_name_slices(profile, doubtful)}."
+def _confidence_faults(profile: StackProfile, confidence: np.ndarray) -> Iterator[Flag]:
+    means = np.where(profile.shows_heart, mean_confidence(profile, confidence), 1)
+    if means[frame := int(means.argmin())] < _LOW_CONFIDENCE:
+        doubt_mm2 = np.nan_to_num(1 - confidence) * (profile.lv_mm2 + profile.rv_mm2)
+        reason = f"The model's confidence falls to {means[frame]:.2f}."
+        yield _at_slices("low_confidence", reason, profile, [doubt_mm2[:, frame].argmax()], frame)
+    at_ed = confidence[:, profile.ed_frame]
+    if doubtful := [i for i in _inner_slices(profile) if at_ed[i] < _LOW_SLICE_CONFIDENCE]:
+        yield _at_slices("low_confidence", "The model is unsure of {}.", profile, doubtful)
 
 
-def _anatomy_faults(profile: StackProfile, finds_rv: bool, is_given: bool) -> Iterator[str]:
+def _anatomy_faults(profile: StackProfile, finds_rv: bool, is_given: bool) -> Iterator[Flag]:
+    name, shown = "implausible_anatomy", np.flatnonzero(profile.shows_heart)
     # People often label ED and ES alone.
     is_labelled = (profile.lv_mm2 + profile.rv_mm2).any(axis=0)
-    is_sparse = is_given and is_labelled.sum() == profile.shows_heart.sum() == 2
-    if (lost := int((~profile.shows_heart).sum())) and not is_sparse:
-        yield f"No heart was found in {lost} of {len(profile.shows_heart)} frames."
+    is_sparse = is_given and is_labelled.sum() == len(shown) == 2
+    if (lost := np.flatnonzero(~profile.shows_heart).tolist()) and not is_sparse:
+        reason = f"No heart was found in {len(lost)} of {len(profile.shows_heart)} frames."
+        yield Flag(name, reason, tuple(Place(frame=frame) for frame in lost))
     if profile.is_single_slice:
         return
     ed, es = profile.ed_frame, profile.es_frame
     is_open = (profile.cavity_mm2[:, ed] > 0) & (profile.enclosure[:, ed] < _CLOSED_ENCLOSURE)
     if opened := [index for index in _inner_slices(profile) if is_open[index]]:
-        yield f"The LV wall is open below the base, in {_name_slices(profile, opened)}."
+        yield _at_slices(name, "The LV wall is open below the base, in {}.", profile, opened)
 
     cavity, mass = profile.volume_ml(profile.cavity_mm2), _mass_g(profile)
-    checks: list[tuple[str, float, tuple[float, float]]] = [
-        ("The LV holds {:.0f} ml.", cavity[ed], _USUAL_CAVITY_ML),
-        ("The LV weighs {:.0f} g.", mass[ed], _USUAL_MASS_G),
+    checks: list[tuple[str, float, tuple[float, float], int]] = [
+        ("The LV holds {:.0f} ml.", cavity[ed], _USUAL_CAVITY_ML, ed),
+        ("The LV weighs {:.0f} g.", mass[ed], _USUAL_MASS_G, ed),
     ]
     if finds_rv:
-        rv_per_lv = profile.volume_ml(profile.rv_mm2)[ed] / cavity[ed]
-        checks.append(("The RV has {:.2f} times the LV's volume.", rv_per_lv, _USUAL_RV_PER_LV))
+        ratio = profile.volume_ml(profile.rv_mm2)[ed] / cavity[ed]
+        checks.append(("The RV has {:.2f} times the LV's volume.", ratio, _USUAL_RV_PER_LV, ed))
     # A lone frame may be of systole, when these ratios have other ranges.
-    if profile.shows_heart.sum() > 1:
-        masses = mass[profile.shows_heart]
+    if len(shown) > 1:
+        density, change = mass[ed] / cavity[ed], mass[shown].max() / mass[shown].min()
+        furthest = int(shown[np.abs(mass[shown] - mass[ed]).argmax()])
         checks += [
-            ("The LV has {:.2f} g of wall per ml.", mass[ed] / cavity[ed], _USUAL_MASS_PER_CAVITY),
-            ("The mass varies {:.1f}-fold.", masses.max() / masses.min(), _USUAL_MASS_CHANGE),
-            ("The LV ejects {:.0f}%.", 100 * (1 - cavity[es] / cavity[ed]), _USUAL_EF_PERCENT),
+            ("The LV has {:.2f} g of wall per ml.", density, _USUAL_MASS_PER_CAVITY, ed),
+            ("The mass varies {:.1f}-fold.", change, _USUAL_MASS_CHANGE, furthest),
+            ("The LV ejects {:.0f}%.", 100 * (1 - cavity[es] / cavity[ed]), _USUAL_EF_PERCENT, es),
         ]
-    for sentence, value, (lowest, highest) in checks:
+    for sentence, value, (lowest, highest), frame in checks:
         if not lowest <= value <= highest:
-            yield sentence.format(value)
+            yield Flag(name, sentence.format(value), (Place(frame=frame),))
 
 
 def _inner_slices(profile: StackProfile) -> np.ndarray:
@@ -259,6 +265,14 @@ def _mass_g(profile: StackProfile) -> np.ndarray:
     return profile.volume_ml(profile.wall_mm2) * MYOCARDIUM_G_PER_ML
 
 
-def _name_slices(profile: StackProfile, indices: Sequence[int]) -> str:
-    from_base = np.flatnonzero(np.isin(profile.base_to_apex, indices))
-    return f"slice{'s' * (len(from_base) > 1)} {', '.join(map(str, from_base))}"
+def _from_base(profile: StackProfile, indices: Sequence[int]) -> list[int]:
+    return np.flatnonzero(np.isin(profile.base_to_apex, indices)).tolist()
+
+
+def _at_slices(
+    name: str, reason: str, profile: StackProfile, indices: Sequence, frame: int | None = None
+) -> Flag:
+    """`reason` may name the slices with {}. The frame is ED unless it is given."""
+    slices, frame = _from_base(profile, indices), profile.ed_frame if frame is None else frame
+    named = f"slice{'s' * (len(slices) > 1)} {', '.join(map(str, slices))}"
+    return Flag(name, reason.format(named), tuple(Place(index, frame) for index in slices))

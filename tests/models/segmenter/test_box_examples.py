@@ -37,8 +37,8 @@ def test_labels_follow_the_image_and_the_slices_above_the_base_are_favoured(monk
     assert np.mean([not labels.any() for _, labels, _ in examples]) == pytest.approx(0.26, abs=0.08)
     for image, labels, _ in examples:
         if (labels == 1).any():
-            blood, wall = (np.median(image[labels == label, 1]) for label in (1, 2))
-            assert np.mean((image[..., 1] > (blood + wall) / 2) != (labels == 1)) < 0.003
+            blood, wall = (np.median(image[1, labels == label]) for label in (1, 2))
+            assert np.mean((image[1] > (blood + wall) / 2) != (labels == 1)) < 0.003
 
 
 @pytest.mark.parametrize("index", [0, 4], ids=["above_the_base", "through_the_lv"])
@@ -57,7 +57,7 @@ def test_extra_phantoms_are_a_fixed_share_of_the_examples(monkeypatch):
     task = training.new_task(settings, cohorts.load_cohort(settings))
     (phantom,) = (task.drawn[i]["spacing_mm"] for i in range(len(task.drawn)))
     monkeypatch.setattr(
-        box_examples, "box_example", lambda stack, rng: (stack["spacing_mm"], RING, 0)
+        box_examples, "box_example", lambda stack, *_: (stack["spacing_mm"], RING, 0)
     )
     monkeypatch.setattr(box_examples, "coarse_example", lambda stack, rng: (RING, RING))
     drawn = [make()["box"] for step in range(200) for make in task.examples(step)]

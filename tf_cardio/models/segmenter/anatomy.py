@@ -1,81 +1,84 @@
-"""What every heart obeys and a network that sees three slices may not."""
+"""What every heart obeys and a network that sees three slices may not.
 
-from itertools import pairwise
+Masks and labels are of one frame, (slices, H, W).
+"""
+
+import functools
+import operator
 
 import numpy as np
+import tensorflow as tf
 from scipy import ndimage
 
-from tf_cardio.imaging.axes import base_to_apex
-from tf_cardio.imaging.label_meaning import largest_piece
-from tf_cardio.imaging.labels import BACKGROUND, LV_CAVITY, MYOCARDIUM, RV_CAVITY
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
+from tf_cardio.models.segmenter.pieces import IN_PLANE, Largest, beside
 
 # A basal slice stays open if the network leaves this share of its cavity's rim without a wall.
 OPEN_RIM_SHARE = 0.1
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
-def strays(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one frame (slices, H, W): what lies apart from the LV, and apart from the RV."""
-    lv, rv = (labels == LV_CAVITY) | (labels == MYOCARDIUM), labels == RV_CAVITY
+def without_strays(lv: tf.Tensor, rv: tf.Tensor, largest: Largest) -> tuple[tf.Tensor, tf.Tensor]:
+    """The LV with its wall, and the RV, without what lies apart from them."""
     # The LV crosses each slice once.
-    return lv & ~_largest_in_slice(lv & _main_body(lv)), rv & ~_main_body(rv)
+    return largest(_main_body(lv, largest), True), _main_body(rv, largest)
 
 
-def in_one_piece(labels: np.ndarray) -> np.ndarray:
-    """One frame (slices, H, W), with one cavity, wall and RV in each slice, and no holes."""
-    part = np.pad(labels, ((0, 0), (1, 1), (1, 1)))
-    cavity = _filled(_largest_in_slice(part == LV_CAVITY))
-    wall = _largest_in_slice(_filled((part == LV_CAVITY) | (part == MYOCARDIUM)) & ~cavity)
-    rv = _filled(_largest_in_slice((part == RV_CAVITY) & ~cavity & ~wall))
-    mended = np.select([cavity, wall, rv], [LV_CAVITY, MYOCARDIUM, RV_CAVITY], BACKGROUND)
-    return mended[:, 1:-1, 1:-1].astype(np.uint8)
+def in_one_piece(cavity: tf.Tensor, lv: tf.Tensor, rv: tf.Tensor, largest: Largest) -> tf.Tensor:
+    """uint8 labels with one cavity, wall and RV in each slice, and no holes."""
+
+    def filled(mask: tf.Tensor) -> tf.Tensor:
+        return ~largest(~tf.pad(mask, ((0, 0), (1, 1), (1, 1))), True)[:, 1:-1, 1:-1]
+
+    cavity = filled(largest(cavity, True))
+    wall = largest(filled(lv) & ~cavity, True)
+    lv = cavity | wall
+    rv = filled(largest(rv & ~lv, True)) & ~lv
+    parts = {LV_CAVITY: cavity, MYOCARDIUM: wall, RV_CAVITY: rv}
+    return sum(tf.cast(mask, tf.uint8) * value for value, mask in parts.items())
 
 
-def _largest_in_slice(mask: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(mask, _IN_PLANE)
-    sizes = np.bincount(pieces[mask], minlength=count + 1)
-    # Pieces are numbered slice after slice.
-    ends = np.maximum.accumulate(pieces.max((1, 2)))
-    largest = [
-        a + 1 + sizes[a + 1 : b + 1].argmax() if b > a else -1 for a, b in pairwise([0, *ends])
-    ]
-    return pieces == np.array(largest, pieces.dtype)[:, None, None]
-
-
-def _filled(mask: np.ndarray) -> np.ndarray:
-    """Each slice of a mask that has an empty border, without its holes."""
-    pieces, _ = ndimage.label(~mask, _IN_PLANE)
-    return pieces != pieces[:, :1, :1]
-
-
-def _main_body(mask: np.ndarray) -> np.ndarray:
+def _main_body(mask: tf.Tensor, largest: Largest) -> tf.Tensor:
     """The largest piece. A shift between breath-holds parts nothing, nor does one spoilt slice.
 
     A lone slice beyond a gap is no part of it: that is an atrium or a vessel.
     """
-    cells = ndimage.maximum_filter(mask[:, ::2, ::2], (1, 3, 3))
-    cells[2:-2] |= cells[:-4] & cells[1:-3] & cells[3:-1] & cells[4:]
-    return largest_piece(cells).repeat(2, 1).repeat(2, 2)[:, : mask.shape[1], : mask.shape[2]]
+    cells = _any(beside(_any(beside(mask[:, ::2, ::2], 1)), 2))
+    far_below, below, _, above, far_above = beside(cells, 0, reach=2)
+    body = largest(cells | far_below & below & above & far_above, False)
+    for axis in (2, 1):
+        body = tf.gather(body, tf.range(tf.shape(mask)[axis]) // 2, axis=axis)
+    return mask & body
 
 
-def basal_half(areas: np.ndarray) -> np.ndarray:
-    """The slices from the basal end of the stack to the middle of the heart, by their areas."""
-    order = base_to_apex(areas)
-    present = np.flatnonzero(areas[order])
-    return order[: present[len(present) // 2] if len(present) else 0]
+def _any(masks: list[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(operator.or_, masks)
 
 
-def truly_open(labels: np.ndarray) -> np.ndarray:
-    """For one frame (slices, H, W): which slices cut the outflow tract, where there is no wall."""
-    is_open = np.zeros(len(labels), bool)
-    areas = np.count_nonzero((labels == LV_CAVITY) | (labels == MYOCARDIUM), (1, 2))
-    for index in basal_half(areas):
-        cavity = labels[index] == LV_CAVITY
-        rim = labels[index][ndimage.binary_dilation(cavity) & ~cavity]
-        if (rim != MYOCARDIUM).sum() < OPEN_RIM_SHARE * len(rim):
-            break
-        is_open[index] = True
-    return is_open
+def _count(mask: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(mask, tf.float32), (1, 2))
+
+
+def _total_from_base(flags: tf.Tensor, areas: tf.Tensor) -> tf.Tensor:
+    """The running count of `flags` (slices,), from the end at which `areas` are wider."""
+    places = tf.cast(tf.range(tf.size(areas)), tf.float32)
+    seen = places[areas > 0]
+    middle = (tf.reduce_min(seen) + tf.reduce_max(seen)) / 2
+    is_apex_first = tf.reduce_sum((places - middle) * areas) > 0
+    ones = tf.cast(flags, tf.int32)
+    return tf.where(is_apex_first, tf.cumsum(ones, reverse=True), tf.cumsum(ones))
+
+
+def basal_half(areas: tf.Tensor) -> tf.Tensor:
+    """(slices,) which lie between the stack's basal end and the middle of the heart's `areas`."""
+    passed = _total_from_base(areas > 0, areas)
+    return (passed <= tf.reduce_max(passed) // 2) & tf.reduce_any(areas > 0)
+
+
+def truly_open(cavity: tf.Tensor, lv: tf.Tensor) -> tf.Tensor:
+    """(slices,) which cut the outflow tract, where there is no wall."""
+    rim, areas = _any(beside(cavity, 1) + beside(cavity, 2)) & ~cavity, _count(lv)
+    is_closed = _count(rim & ~lv) < OPEN_RIM_SHARE * _count(rim)
+    return basal_half(areas) & (_total_from_base(is_closed, areas) == 0)
 
 
 def split_ventricles(cavities: np.ndarray, wall: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
@@ -85,8 +88,8 @@ def split_ventricles(cavities: np.ndarray, wall: np.ndarray, pixel_mm: np.ndarra
     real or made by the level set, becomes background so that it doesn't count as LV mass.
     """
     labels = np.where(cavities, RV_CAVITY, 0).astype(np.uint8)
-    pieces, count = ndimage.label(cavities, _IN_PLANE)
-    rim = cavities & ~ndimage.binary_erosion(cavities, _IN_PLANE)
+    pieces, count = ndimage.label(cavities, IN_PLANE)
+    rim = cavities & ~ndimage.binary_erosion(cavities, IN_PLANE)
     wall_nearby = ndimage.uniform_filter(wall.astype(np.float32), (1, 15, 15))[rim]
     enclosure = np.bincount(pieces[rim], wall_nearby, count + 1) / np.bincount(
         pieces[rim], minlength=count + 1

@@ -25,10 +25,11 @@ def evolve(P: tf.Tensor, g: tf.Tensor, iterations: int = ITERATIONS) -> tf.Tenso
     """
     cavity, outside = P[LV_CAVITY], P[BACKGROUND] + P[RV_CAVITY]
     f = region_features([cavity, P[MYOCARDIUM], outside])
-    phi = 0.5 + outside - cavity
-    for _ in range(iterations):
-        phi += TIME_STEP * velocity(phi, f, g, LEVELS, LAMBDA, EPSILON)
-    return phi
+    return tf.while_loop(
+        lambda i, phi: i < iterations,
+        lambda i, phi: (i + 1, phi + TIME_STEP * velocity(phi, f, g, LEVELS, LAMBDA, EPSILON)),
+        (0, 0.5 + outside - cavity),
+    )[1]
 
 
 def bound(phi: tf.Tensor) -> tf.Tensor:

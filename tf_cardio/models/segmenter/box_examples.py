@@ -1,5 +1,7 @@
 """Random training examples for the recommended networks."""
 
+import functools
+
 import numpy as np
 from scipy import ndimage
 
@@ -29,22 +31,21 @@ REMODELLING_REACH_MM = 45.0
 def box_example(
     stack: Arrays, rng: np.random.Generator, is_plain: bool = False
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """A random slice in its heart's box: the image (128, 128, 3), labels (128, 128) and index.
+    """A random slice in its heart's box: the image (3, 128, 128), labels (128, 128) and index.
 
     Args:
         is_plain: Varies the pose alone, and not the heart's proportions or appearance.
     """
     pose = heart_box.HeartPose.from_labels(stack["labels"][:, ::3, ::3], 3 * stack["spacing_mm"])
     stray = rng.random() < 0.08
-    radians = pose.rv_radians + rng.normal(0, 1.0 if stray else 0.25)
+    radians = np.arctan2(*pose.toward_rv[::-1]) + rng.normal(0, 1.0 if stray else 0.25)
     centre_mm = pose.centre_mm + rng.normal(0, 25 if stray else 5, 2)
     positions_mm = _bent_grid(rng, centre_mm, radians, heart_box.BOX_PIXEL_MM, heart_box.BOX_SIZE)
     slices = _draw_slices(stack, rng)
     if not is_plain and rng.random() < 0.5:
         positions_mm = remodel(positions_mm, stack["labels"][slices[1]], stack["spacing_mm"], rng)
     image, labels = _sample(stack, slices, positions_mm, rng)
-    image = heart_box.standardise(image if is_plain else vary_appearance(image, labels, rng))
-    return np.moveaxis(image, 0, -1), labels, slices[1]
+    return image if is_plain else vary_appearance(image, labels, rng), labels, slices[1]
 
 
 def smallness(stack: Arrays) -> np.ndarray:
@@ -129,6 +130,11 @@ def _sample(
     return image, np.where(labels == RV_WALL, 0, labels)
 
 
+@functools.cache
+def _reach(slice_spacing_mm: float) -> int:
+    return int(heart_box.neighbour_reach(slice_spacing_mm))
+
+
 def _draw_slices(stack: Arrays, rng: np.random.Generator) -> list[int]:
     """A slice between its neighbours, which may be further off, missing or in either order."""
     has_lv = (stack["labels"][:, ::2, ::2] == MYOCARDIUM).any((1, 2))
@@ -137,7 +143,7 @@ def _draw_slices(stack: Arrays, rng: np.random.Generator) -> list[int]:
     )
     weights = np.select([is_near_end, has_lv], [END_WEIGHT, 1.0], FAR_WEIGHT)
     middle = int(rng.choice(len(weights), p=weights / weights.sum()))
-    reach = heart_box.neighbour_reach(stack["spacing_mm"][2])
+    reach = _reach(stack["spacing_mm"][2])
     reach *= rng.choice([1, -1]) * (1 + (rng.random() < 0.1))
     before, after = (
         i if 0 <= i < len(weights) and rng.random() > 0.12 else middle

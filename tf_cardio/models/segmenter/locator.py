@@ -2,23 +2,15 @@
 
 from collections.abc import Callable
 
-import numpy as np
-from scipy import ndimage
+import tensorflow as tf
 
-from tf_cardio.core.errors import CardioError
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
-from tf_cardio.imaging.resampling import Bilinear
-from tf_cardio.models.segmenter.heart_box import (
-    COARSE_PIXEL_MM,
-    HeartPose,
-    halve,
-    neighbour_reach,
-    with_neighbours,
-)
+from tf_cardio.models.segmenter import heart_box
+from tf_cardio.models.segmenter.heart_box import COARSE_PIXEL_MM, HeartPose
+from tf_cardio.models.segmenter.sampler import Sampler, pixels
 
-# The heart stays where it is through the cycle, so a few frames find it for all.
-FRAMES = 2
 WIDEST_FIELD_MM = 1000
+PEAK_SIGMA_MM = 16.0
 LV_RADIUS_MM = 50.0
 RV_RADIUS_MM = 85.0
 # A fifth of a small adult's cavity and wall in one slice.
@@ -26,34 +18,43 @@ LEAST_LV_MM2 = 200.0
 
 
 def find_heart(
-    image: np.ndarray, spacing_mm: np.ndarray, probabilities: Callable[[np.ndarray], np.ndarray]
-) -> HeartPose | None:
-    """The pose of the heart in normalised `image` (frames, slices, H, W), if it has one.
+    image: tf.Tensor, spacing_mm: tf.Tensor, probabilities: Callable[[tf.Tensor], tf.Tensor]
+) -> tuple[HeartPose, tf.Tensor]:
+    """The pose of the heart in normalised `image` (frames, slices, H, W), and whether it has one.
 
     Args:
-        probabilities: The locator network, from (batch, h, w, 3) to (batch, h, w, 4).
+        probabilities: The locator network, from (batch, h, w, 3) to (4, batch, h, w).
     """
-    frames = np.unique(np.arange(FRAMES) * len(image) // FRAMES)
-    extent_mm = np.array(image.shape[2:]) * spacing_mm[:2]
-    if extent_mm.max() > WIDEST_FIELD_MM:
-        raise CardioError(
-            f"The scan is {extent_mm.max():.0f} mm wide, past the limit of {WIDEST_FIELD_MM}; "
-            "check the spacing in its header, or crop it."
-        )
-    reach = neighbour_reach(spacing_mm[2])
-    shape = 16 * np.ceil(extent_mm / COARSE_PIXEL_MM / 16).astype(int)
+    extent_mm = tf.cast(tf.shape(image)[2:], tf.float32) * spacing_mm[:2]
+    shape = 16 * tf.cast(tf.math.ceil(extent_mm / COARSE_PIXEL_MM / 16), tf.int32)
     # Sampled twice as finely and averaged, as in training, where the first sample gave the label.
-    fine_mm = np.indices(2 * shape, np.float32) * COARSE_PIXEL_MM / 2
-    sampler = Bilinear(fine_mm / spacing_mm[:2, None, None], image.shape[2:])
-    coarse = with_neighbours(halve(sampler.image(image[frames, ::reach])), reach * spacing_mm[2])
-    P = probabilities(coarse.reshape(-1, *coarse.shape[2:]))
+    fine_mm = pixels(2 * shape) * (COARSE_PIXEL_MM / 2)
+    sample = Sampler(fine_mm / spacing_mm[:2], tf.shape(image)[2:], 2 * shape)
+    reach = heart_box.neighbour_reach(spacing_mm[2])
+    # The heart stays where it is through the cycle, so two frames find it for all.
+    frames = tf.shape(image)[0]
+    stacks = (heart_box.halve(sample(image[frame][::reach])) for frame in (0, frames // 2))
+    first, second = (heart_box.with_neighbours(stack, 1) for stack in stacks)
+    P = probabilities(tf.concat([first, second[: tf.shape(second)[0] * (frames - 1)]], 0))
     lv, rv = (
-        np.where(p > 0.3, p, 0).sum(0)
-        for p in (P[..., LV_CAVITY] + P[..., MYOCARDIUM], P[..., RV_CAVITY])
+        tf.reduce_sum(tf.where(p > 0.3, p, 0), 0)
+        for p in (P[LV_CAVITY] + P[MYOCARDIUM], P[RV_CAVITY])
     )
-    peak = np.unravel_index(ndimage.gaussian_filter(lv, 4).argmax(), lv.shape)
-    distance_mm = COARSE_PIXEL_MM * np.hypot(*(np.indices(shape) - np.reshape(peak, (2, 1, 1))))
-    lv, rv = lv * (distance_mm < LV_RADIUS_MM), rv * (distance_mm < RV_RADIUS_MM)
-    if lv.sum() * COARSE_PIXEL_MM**2 < LEAST_LV_MM2:
-        return None
-    return HeartPose.from_maps(lv, rv, np.full(2, COARSE_PIXEL_MM))
+    places_mm = pixels(shape) * COARSE_PIXEL_MM
+    blurred = _gaussian(shape[0]) @ lv @ _gaussian(shape[1])
+    distance_mm = tf.norm(places_mm - places_mm[tf.argmax(tf.reshape(blurred, [-1]))], axis=1)
+    lv, rv = (
+        tf.where(distance_mm < radius_mm, tf.reshape(amount, [-1]), 0)[:, None]
+        for amount, radius_mm in ((lv, LV_RADIUS_MM), (rv, RV_RADIUS_MM))
+    )
+    lv_mm = tf.math.divide_no_nan(tf.reduce_sum(lv * places_mm, 0), tf.reduce_sum(lv))
+    # Without an RV, the small term decides.
+    toward_rv = tf.reduce_sum(rv * (places_mm - lv_mm), 0) + tf.constant([1e-3, 0])
+    has_heart = tf.reduce_sum(lv) * COARSE_PIXEL_MM**2 >= LEAST_LV_MM2
+    return HeartPose(lv_mm, tf.math.l2_normalize(toward_rv)), has_heart
+
+
+def _gaussian(size: tf.Tensor) -> tf.Tensor:
+    """The (size, size) matrix that blurs along one axis."""
+    places = tf.cast(tf.range(size), tf.float32) * (COARSE_PIXEL_MM / PEAK_SIGMA_MM)
+    return tf.exp(-tf.minimum(tf.square(places - places[:, None]) / 2, 30))

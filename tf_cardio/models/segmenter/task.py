@@ -2,12 +2,13 @@
 
 import keras
 import numpy as np
+from keras import ops
 
 from tf_cardio.core.settings import Settings
 from tf_cardio.datasets import stacks
 from tf_cardio.datasets.cache import Arrays, Prepared
 from tf_cardio.datasets.cohorts import Cohort
-from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY, RV_WALL
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 from tf_cardio.models.segmenter import box_examples, heart_box
 from tf_cardio.models.segmenter.losses import objective
 from tf_cardio.models.segmenter.network import as_planes
@@ -30,7 +31,8 @@ class RecommendedTask(Task):
     def losses(self, model: keras.Model, batch: Terms) -> Terms:
         alpha = self.settings.alpha
         weights = batch["is_by_expert"], batch["is_undisputed"], batch["smallness"]
-        planes = as_planes(model.labeller(batch["box"], training=True))
+        boxes = ops.moveaxis(heart_box.standardise(batch["box"]), 1, -1)
+        planes = as_planes(model.labeller(boxes, training=True))
         box = objective(batch["box_labels"], planes, alpha, *weights)
         coarse = as_planes(model.locator(batch["coarse"], training=True))
         locator_loss = objective(batch["coarse_labels"], coarse, alpha)["loss"]
@@ -62,13 +64,13 @@ class RecommendedTask(Task):
         """The labeller alone, in the true heart's box."""
 
         def labelled(stack: Arrays) -> tuple[np.ndarray, ...]:
-            spacing_mm = stack["spacing_mm"]
+            spacing_mm = np.float32(stack["spacing_mm"])
             pose = heart_box.HeartPose.from_labels(stack["labels"], spacing_mm)
-            sampler = pose.box_sampler(stack["labels"].shape[1:], spacing_mm)
-            boxes = heart_box.standardise(sampler.image(stack["image"]))
-            truth = sampler.labels(stack["labels"])
-            truth[truth == RV_WALL] = 0
-            logits = model(heart_box.with_neighbours(boxes, spacing_mm[2]))["regions"]
-            return boxes, truth, np.argmax(logits, axis=-1)
+            sampler = pose.box_sampler(stack["labels"].shape[1:], spacing_mm[:2])
+            boxes = heart_box.standardise(sampler(np.float32(stack["image"])))
+            shares = [sampler(np.float32(stack["labels"] == v)) for v in STRUCTURES.values()]
+            images = heart_box.with_neighbours(boxes, heart_box.neighbour_reach(spacing_mm[2]))
+            truth = np.argmax([1 - sum(shares), *shares], axis=0)
+            return boxes.numpy(), truth, np.argmax(model(images)["regions"], axis=-1)
 
         return validate_stacks(map(labelled, self.validation_data), STRUCTURES)

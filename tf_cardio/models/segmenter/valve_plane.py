@@ -6,96 +6,120 @@ a threshold τ on the network's log-odds in such slices, chosen to minimise
     what the pixels that τ overturns cost in log-odds, per slice's worth of them
     + (log mass − the mean over frames)² / 2σ²     the wall's mass hardly changes
     + (volume − that of the frames around)² / 2σ²   the valve moves smoothly
+
+Part of the change in mass that remains is put down to the epicardium of the other slices.
 """
 
-import dataclasses
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import tensorflow as tf
 
-from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.models.segmenter import steadying
 from tf_cardio.models.segmenter.anatomy import basal_half
-from tf_cardio.models.segmenter.steadying import steadied
 
-THRESHOLDS = np.linspace(-8, 8, 65)
+THRESHOLDS, THRESHOLD_STEP = np.linspace(-8, 8, 65, retstep=True, dtype=np.float32)
 # A slice is unsure if a change of log-odds this large, up or down, changes its area by a third.
 UNSURE_LOG_ODDS = 3.0
 MASS_SIGMA = 0.07
 VOLUME_SIGMA = 0.012
 ROUNDS = 8
-_STRIDE = 2
+# On validation subjects this costs no Dice, and all of it costs the wall 0.001.
+EPICARDIUM_SHARE = 0.6
+EPICARDIUM_LOG_ODDS = 2.0
 # The cubic through a frame's four neighbours. Unlike their mean, it doesn't fill in ES.
-_FROM_NEIGHBOURS = np.array([-1, 4, 0, 4, -1]) / 6
+_FROM_NEIGHBOURS = np.array([-1, 4, 0, 4, -1], np.float32) / 6
 _SURE, _EVEN, _POSSIBLE = np.searchsorted(THRESHOLDS, (UNSURE_LOG_ODDS, 0, -UNSURE_LOG_ODDS))
+# Of thresholds that do equally well, the one nearest to 0.
+_TIE_BREAK = 1e-6 * np.abs(THRESHOLDS)
 
 
-@dataclasses.dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     """
     Attributes:
         thresholds: (frames, slices), to take from the ventricle's log-odds.
         doubt: (frames,) pixels of cavity at the base that could as well be in as out.
     """
 
-    thresholds: np.ndarray
-    doubt: np.ndarray
+    thresholds: tf.Tensor
+    doubt: tf.Tensor
 
 
-def find_reach(logits: Sequence[np.ndarray], is_cine: bool) -> tuple[Reach, Reach]:
-    """Of the LV and of the RV, from each frame's logits (slices, labels, H, W)."""
-    coarse = [planes[:, : RV_CAVITY + 1, ::_STRIDE, ::_STRIDE].copy() for planes in logits]
-    counts = [_counts(steadied(coarse, i) if is_cine else p) for i, p in enumerate(coarse)]
-    cavity, wall, rv = _STRIDE**2 * np.stack(counts, axis=1)
-    is_basal = np.zeros(cavity.shape[1], bool)
-    is_basal[basal_half((cavity + wall + rv)[..., _EVEN].max(0))] = True
-    return decide(cavity, wall, is_basal, is_cine), decide(rv, 0 * rv, is_basal, is_cine)
+def count_above(logits: tf.Tensor) -> tf.Tensor:
+    """The pixels of cavity, wall and RV whose log-odds pass each of THRESHOLDS.
 
-
-def _counts(planes: np.ndarray) -> list[np.ndarray]:
-    background, cavity, wall, rv = planes.swapaxes(0, 1)
-    lv = np.maximum(cavity, wall)
+    (slices, 4, H, W) to (3, slices, thresholds).
+    """
+    background, cavity, wall, rv = tf.unstack(logits, 4, axis=1)
+    lv, slices, bins = tf.maximum(cavity, wall), tf.shape(logits)[0], len(THRESHOLDS) + 1
     # A threshold trades a ventricle's pixels with the background's, never with the other's.
-    places = (cavity > wall) & (lv > rv), (cavity <= wall) & (lv > rv), lv <= rv
-    log_odds = np.maximum(lv, rv) - background
-    return [count_above(np.where(place, log_odds, -np.inf)) for place in places]
+    structure = tf.where(lv > rv, tf.cast(cavity <= wall, tf.int32), 2)
+    passed = tf.math.ceil((tf.maximum(lv, rv) - background - THRESHOLDS[0]) / float(THRESHOLD_STEP))
+    rows = structure * slices + tf.range(slices)[:, None, None]
+    places = rows * bins + tf.cast(tf.clip_by_value(passed, 0, bins - 1), tf.int32)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(lv), places, 3 * slices * bins)
+    return tf.cumsum(tf.reshape(counts, (3, -1, bins))[..., 1:], axis=2, reverse=True)
 
 
-def count_above(log_odds: np.ndarray) -> np.ndarray:
-    """(slices, H, W) to (slices, thresholds): the pixels above each of THRESHOLDS."""
-    is_possible = log_odds > THRESHOLDS[0]
-    bins = np.searchsorted(THRESHOLDS, log_odds[is_possible]) - 1
-    places = np.nonzero(is_possible)[0] * len(THRESHOLDS) + bins
-    counts = np.bincount(places, minlength=len(log_odds) * len(THRESHOLDS))
-    return counts.reshape(len(log_odds), -1)[:, ::-1].cumsum(1)[:, ::-1]
-
-
-def decide(cavity: np.ndarray, wall: np.ndarray, is_basal: np.ndarray, is_cine: bool) -> Reach:
-    """One ventricle's reach.
+def find_reach(counts: tf.Tensor, is_cine: tf.Tensor) -> tuple[Reach, Reach]:
+    """Of the LV and of the RV, from each frame's `count_above`: (frames, 3, slices, thresholds).
 
     Args:
-        cavity, wall: (frames, slices, thresholds) from `count_above`. The RV's wall is all zeros.
-        is_basal: (slices,) those that may hold the valve.
         is_cine: Whether the frames follow one another closely.
     """
-    area = cavity + wall
+    cavity, wall, rv = tf.unstack(counts, 3, axis=1)
+    is_basal = basal_half(tf.reduce_max((cavity + wall + rv)[..., _EVEN], 0))
+    return _decide(cavity, wall, is_basal, is_cine), _decide(rv, 0 * rv, is_basal, is_cine)
+
+
+@tf.function(autograph=False)
+def _decide(cavity: tf.Tensor, wall: tf.Tensor, is_basal: tf.Tensor, is_cine: tf.Tensor) -> Reach:
+    """One ventricle's reach. Counts are (frames, slices, thresholds), and the RV's wall is zero."""
+    area, frames = cavity + wall, tf.range(tf.shape(cavity)[0])
     is_unsure = is_basal & (area[..., _SURE] <= 2 / 3 * area[..., _POSSIBLE])
     volume, mass = (
-        np.where(is_unsure[..., None], part, part[..., _EVEN, None]).sum(1)
+        tf.reduce_sum(tf.where(is_unsure[..., None], part, part[..., _EVEN, None]), 1)
         for part in (cavity, wall)
     )
-    between = -np.diff(volume + mass, axis=1) * (THRESHOLDS[1:] + THRESHOLDS[:-1]) / 2
-    overturned = np.pad(between.cumsum(1), ((0, 0), (1, 0))) / max(area[..., _EVEN].max(), 1)
-    # Of thresholds that overturn the same pixels, the one nearest to 0.
-    own_cost = overturned + 1e-6 * np.abs(THRESHOLDS)
-    log_mass, share = np.log1p(mass), volume / max(volume[:, _EVEN].max(), 1)
-    frames = np.arange(len(area))
-    chosen = np.full(len(area), _EVEN)
-    for turn in range(3 * ROUNDS):
-        cost = own_cost + ((log_mass - log_mass[frames, chosen].mean()) / MASS_SIGMA) ** 2 / 2
-        if is_cine:
-            around = ndimage.convolve1d(share[frames, chosen], _FROM_NEIGHBOURS, mode="mirror")
-            cost += ((share - around[:, None]) / VOLUME_SIGMA) ** 2 / 2
+    total = volume + mass
+    between = (total[:, :-1] - total[:, 1:]) * (THRESHOLDS[1:] + THRESHOLDS[:-1]) / 2
+    overturned = tf.pad(tf.cumsum(between, 1), ((0, 0), (1, 0))) / _largest(area)
+    log_mass, share = tf.math.log1p(mass), volume / _largest(volume)
+    neighbours = steadying.around(frames, tf.size(frames))
+
+    def take_turn(turn: tf.Tensor, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        usual_mass = _usual(_at(log_mass, chosen))
+        usual_share = tf.linalg.matvec(tf.gather(_at(share, chosen), neighbours), _FROM_NEIGHBOURS)
+        cost = overturned + _TIE_BREAK + ((log_mass - usual_mass) / MASS_SIGMA) ** 2 / 2
+        cost += tf.where(is_cine, ((share - usual_share[:, None]) / VOLUME_SIGMA) ** 2 / 2, 0)
         # Neighbours that moved at once would overshoot each other.
-        chosen[turn % 3 :: 3] = cost.argmin(1)[turn % 3 :: 3]
-    return Reach(is_unsure * THRESHOLDS[chosen, None], volume[:, _POSSIBLE] - volume[:, _SURE])
+        return turn + 1, tf.where(frames % 3 == turn % 3, tf.argmin(cost, 1, tf.int32), chosen)
+
+    start = 0, tf.zeros_like(frames) + _EVEN
+    _, chosen = tf.while_loop(lambda turn, _: turn < 3 * ROUNDS, take_turn, start)
+    sure_mass = tf.reduce_sum(tf.where(is_unsure[..., None], 0.0, wall), 1)
+    basal_mass = _at(mass, chosen) - sure_mass[:, _EVEN]
+    elsewhere = _epicardium(tf.math.log1p(sure_mass + basal_mass[:, None]))
+    thresholds = tf.gather(THRESHOLDS, tf.where(is_unsure, chosen[:, None], elsewhere[:, None]))
+    return Reach(thresholds, volume[:, _POSSIBLE] - volume[:, _SURE])
+
+
+def _epicardium(log_mass: tf.Tensor) -> tf.Tensor:
+    """(frames,) indices of the thresholds that move `log_mass` (frames, thresholds) to its mean."""
+    now = log_mass[:, _EVEN]
+    goal = now + EPICARDIUM_SHARE * (_usual(now) - now)
+    limit = np.where(np.abs(THRESHOLDS) <= EPICARDIUM_LOG_ODDS, _TIE_BREAK, np.inf)
+    return tf.argmin(tf.abs(log_mass - goal[:, None]) + limit, 1, tf.int32)
+
+
+def _usual(log_mass: tf.Tensor) -> tf.Tensor:
+    """The mean of (frames,), without frames in which most of the wall is lost."""
+    return tf.reduce_mean(log_mass[log_mass > tf.reduce_max(log_mass) - np.log(2)])
+
+
+def _largest(counts: tf.Tensor) -> tf.Tensor:
+    return tf.maximum(tf.reduce_max(counts[..., _EVEN]), 1)
+
+
+def _at(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, chosen, batch_dims=1)
