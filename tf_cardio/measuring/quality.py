@@ -159,7 +159,7 @@ def _cycle_faults(profile: StackProfile, stack: Volume | None) -> Iterator[Flag]
         )
         yield _at_slices("slices_out_of_phase", reason, profile, astray, profile.es_frame)
     if spoilt := stack and cycle_checks.spoilt_images(stack, profile):
-        places = tuple(Place(*_from_base(profile, [index]), int(frame)) for index, frame in spoilt)
+        places = tuple(Place(_from_base(profile, [i])[0], int(frame)) for i, frame in spoilt)
         named = " and of ".join(f"slice {p.slice} in frame {p.frame}" for p in places[:3])
         reason = f"The image of {named} is unlike the frames before and after it."
         yield Flag("spoilt_image", reason, places)

@@ -11,7 +11,7 @@ from tf_cardio.experiments import evaluation, folders
 from tf_cardio.experiments.dnls import rv_wall
 from tf_cardio.experiments.dnls.pipeline import load_pipeline
 from tf_cardio.experiments.dnls.settings import VanillaSettings
-from tf_cardio.models.segmenter.evaluation import _metrics, score_stacks
+from tf_cardio.models.segmenter.evaluation import score_stacks, stack_metrics
 from tf_cardio.papers.dnls import regions
 
 
@@ -30,6 +30,4 @@ def evaluate(folder: Path, settings: VanillaSettings, cases: Sequence[Case]) -> 
 def region_metrics(found: np.ndarray, stack: Arrays, problem: str) -> dict[str, float]:
     """For regions (slices, H, W) that no network of ours found, so without a time."""
     values = regions.REGION_OF_LABEL[problem]
-    scores = _metrics(lambda *_: (found[None],), stack, regions.STRUCTURES, values)
-    del scores["seconds"]
-    return scores
+    return stack_metrics(found, stack, regions.STRUCTURES, values)

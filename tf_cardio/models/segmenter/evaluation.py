@@ -36,7 +36,13 @@ def score_stacks(
     data = Prepared(cases, stacks.prepare_stack, settings)
     # Tracing is not part of the time that Table 1 reports.
     pipeline(data[0]["image"][None, :1], data[0]["spacing_mm"])
-    return [_metrics(pipeline, stack, structures, values) for stack in tracked(data, "Evaluating")]
+    rows = []
+    for stack in tracked(data, "Evaluating"):
+        started = time.perf_counter()
+        found = pipeline(stack["image"][None].astype(np.float32), stack["spacing_mm"]).labels[0]
+        seconds = time.perf_counter() - started
+        rows.append(stack_metrics(found, stack, structures, values) | {"seconds": seconds})
+    return rows
 
 
 def _add_ejection_fraction_errors(cases: Sequence[Case], rows: list[dict[str, float]]) -> None:
@@ -52,12 +58,11 @@ def _add_ejection_fraction_errors(cases: Sequence[Case], rows: list[dict[str, fl
             row[f"{side}_ef_error_points"] = 100 * abs(found - truth)
 
 
-def _metrics(
-    pipeline: Pipeline, stack: Arrays, structures: Mapping[str, int], values: np.ndarray
+def stack_metrics(
+    found: np.ndarray, stack: Arrays, structures: Mapping[str, int], values: np.ndarray
 ) -> dict[str, float]:
-    spacing_mm, started = stack["spacing_mm"], time.perf_counter()
-    found = pipeline(stack["image"][None].astype(np.float32), spacing_mm)[0][0]
-    seconds = time.perf_counter() - started
+    """Of the labels `found` (slices, H, W) in a prepared stack. See `score_stacks`."""
+    spacing_mm = stack["spacing_mm"]
     truth, (cavity, wall, *_) = values[stack["labels"]], structures.values()
     row: dict[str, float] = {}
     for name, value in structures.items():
@@ -73,5 +78,4 @@ def _metrics(
         **row,
         "open_slices_percent": float(100 * is_open.sum() / with_cavity),
         "falsely_open_slices_percent": float(100 * (is_open & ~truly_open).sum() / with_cavity),
-        "seconds": seconds,
     }

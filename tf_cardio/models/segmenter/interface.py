@@ -19,8 +19,8 @@ class Prediction(NamedTuple):
     doubt: Doubt | None = None
 
 
-# From a normalised (frames, slices, H, W) and its spacing to the fields of a `Prediction`.
-Pipeline = Callable[[np.ndarray, np.ndarray], tuple]
+# From a normalised (frames, slices, H, W) and its spacing in mm.
+Pipeline = Callable[[np.ndarray, np.ndarray], Prediction]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,5 +31,5 @@ class Segmenter:
     def __call__(self, stack: Volume) -> Prediction:
         """(x, y, slices, frames) to labels of that shape, and confidence (slices, frames)."""
         image = stacks.normalise(stack.array.transpose(3, 2, 0, 1))
-        labels, confidence, doubt = Prediction(*self.pipeline(image, stack.spacing_mm))
+        labels, confidence, doubt = self.pipeline(image, stack.spacing_mm)
         return Prediction(labels.transpose(2, 3, 1, 0), confidence.T, doubt)

@@ -67,7 +67,8 @@ class RecommendedPipeline:
         found = self.find(np.asarray(image, np.float32), np.float32(spacing_mm))
         window, corner, confidence, doubt = tf.nest.map_structure(np.array, found)
         labels = np.zeros(image.shape, np.uint8)
-        labels[..., *map(slice, corner, corner + window.shape[2:])] = window
+        rows, columns = map(slice, corner, corner + window.shape[2:])
+        labels[..., rows, columns] = window
         confidence[~window.any((2, 3))] = np.nan
         return Prediction(labels, confidence, doubt)
 

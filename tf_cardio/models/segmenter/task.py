@@ -64,7 +64,7 @@ class RecommendedTask(Task):
         """The labeller alone, in the true heart's box."""
 
         def labelled(stack: Arrays) -> tuple[np.ndarray, ...]:
-            spacing_mm = np.float32(stack["spacing_mm"])
+            spacing_mm = stack["spacing_mm"].astype(np.float32)
             pose = heart_box.HeartPose.from_labels(stack["labels"], spacing_mm)
             sampler = pose.box_sampler(stack["labels"].shape[1:], spacing_mm[:2])
             boxes = heart_box.standardise(sampler(np.float32(stack["image"])))
