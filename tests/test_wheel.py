@@ -32,7 +32,7 @@ for name, module in list(sys.modules.items()):
 def installed(tmp_path_factory):
     """Built from a copy, since an earlier build's leftovers in the checkout would get in."""
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
-    for name in ("tf_cardio", "flags"):
+    for name in ("tf_cardio", "flags", "requirements"):
         shutil.copytree(ROOT / name, source / name, ignore=NO_CACHES)
     for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
