@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from tf_cardio.layers.device import on_gpu
 from tf_cardio.layers.replicas import Tensor
 
 # Batch norm at inference, as a scale and a shift for each output channel.
@@ -15,7 +16,7 @@ Folded = tuple[Tensor, Tensor] | None
 
 def in_pairs(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """function(x). oneDNN runs a 2D batch of one 500 times slower than a batch of two."""
-    if len(x.shape) != 4 or x.shape[0] not in (1, None):
+    if len(x.shape) != 4 or x.shape[0] not in (1, None) or on_gpu():
         return function(x)
     batch = ops.shape(x)[0]
     y = function(ops.pad(x, ((0, ops.cast(batch == 1, "int32")), (0, 0), (0, 0), (0, 0))))
@@ -29,18 +30,26 @@ def convolve(
     padding: str = "valid",
     bias: Tensor | None = None,
     folded: Folded = None,
+    is_transposed: bool = False,
 ) -> Tensor:
     """A 2D or 3D convolution. `folded` adds batch norm and ReLU, all in one kernel."""
     if folded is not None:
         scale, bias = (ops.cast(part, x.dtype) for part in folded)
-        kernel = kernel * scale
-    return in_pairs(lambda x: _fused(x, stride, padding, kernel, bias, folded is not None), x)
+        kernel = kernel * (scale[:, None] if is_transposed else scale)
+    has_relu, op = folded is not None, ops.conv_transpose if is_transposed else ops.conv
+    return in_pairs(lambda x: _fused(x, stride, padding, kernel, bias, has_relu, op), x)
 
 
 def _fused(
-    x: Tensor, stride: int, padding: str, kernel: Tensor, bias: Tensor | None, has_relu: bool
+    x: Tensor,
+    stride: int,
+    padding: str,
+    kernel: Tensor,
+    bias: Tensor | None,
+    has_relu: bool,
+    op: Callable = ops.conv,
 ) -> Tensor:
-    y = ops.conv(x, kernel, stride, padding)
+    y = op(x, kernel, stride, padding)
     y = y if bias is None else y + bias
     return ops.relu(y) if has_relu else y
 

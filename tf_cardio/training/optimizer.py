@@ -4,6 +4,8 @@ import keras
 import tensorflow as tf
 
 from tf_cardio.core.settings import TrainingSettings
+from tf_cardio.layers.device import on_gpu
+from tf_cardio.layers.replicas import sum_over_replicas
 from tf_cardio.training.task import Stage
 
 # TensorFlow 1's default. Keras's is 1e-7.
@@ -12,6 +14,7 @@ WARM_UP_SHARE = 0.03
 MUON_MOMENTUM = 0.95
 # Jordan et al. (2024): five rounds of this odd polynomial take every singular value near 1.
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+ROUNDS = 5
 # The size of a typical Adam update, so that one learning rate serves both.
 UPDATE_RMS = 0.2
 
@@ -57,14 +60,26 @@ def orthogonalise(matrix: tf.Tensor) -> tf.Tensor:
     if matrix.shape[0] < matrix.shape[1]:
         return tf.transpose(orthogonalise(tf.transpose(matrix)))
     matrix = tf.math.l2_normalize(matrix, epsilon=1e-30)
-    # Every round is a polynomial in this small square, so the tall matrix is touched only twice.
-    gram = tf.matmul(matrix, matrix, transpose_a=True)
+    # Every round is a polynomial in the small Gram matrix, so a CPU touches the tall one only
+    # twice. In a GPU's TF32 that diverges: rounding makes an eigenvalue negative, and it grows.
+    rounds_per_gram = 1 if on_gpu() else ROUNDS
     a, b, c = NEWTON_SCHULZ
-    product = identity = tf.eye(matrix.shape[1])
-    for _ in range(5):
-        factor = a * identity + b * gram + c * (gram @ gram)
-        product, gram = product @ factor, factor @ gram @ factor
-    return matrix @ product
+    for _ in range(ROUNDS // rounds_per_gram):
+        gram = tf.matmul(matrix, matrix, transpose_a=True)
+        product = identity = tf.eye(matrix.shape[1])
+        for _ in range(rounds_per_gram):
+            factor = a * identity + b * gram + c * (gram @ gram)
+            product, gram = product @ factor, factor @ gram @ factor
+        matrix = matrix @ product
+    return matrix
+
+
+class AgreedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step on every replica if any overflows. Keras's own heeds only the first."""
+
+    def check_finite(self, grads: list[tf.Tensor]) -> tf.Tensor:
+        overflows = tf.cast(~super().check_finite(grads), tf.float32)
+        return tf.equal(sum_over_replicas(overflows), 0)
 
 
 def new_optimizer(
@@ -81,6 +96,6 @@ def new_optimizer(
     optimizer = kind(rate, epsilon=ADAM_EPSILON, weight_decay=settings.weight_decay or None)
     optimizer.exclude_from_weight_decay([v for v in stage.variables if v.name != "kernel"])
     if settings.precision == "mixed_float16":
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        optimizer = AgreedLossScale(optimizer)
     optimizer.build(stage.variables)
     return optimizer

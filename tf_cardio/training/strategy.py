@@ -2,6 +2,9 @@
 
 import json
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -29,6 +32,43 @@ def choose_strategy(cpu_replicas: int) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(
         [f"CPU:{index}" for index in range(cpu_replicas)], tf.distribute.ReductionToOneDevice()
     )
+
+
+def describe(strategy: tf.distribute.Strategy) -> list[str]:
+    """Lines that name this machine's devices, and say if a GPU is there that can't be used."""
+    gpus, names = tf.config.get_visible_devices("GPU"), []
+    for device in map(tf.DeviceSpec.from_string, strategy.extended.worker_devices):
+        name = f"{device.device_type}:{device.device_index or 0}"
+        # A program may have split a GPU into several logical ones.
+        if device.device_type == "GPU" and device.device_index < len(gpus):
+            details = tf.config.experimental.get_device_details(gpus[device.device_index])
+            name += f" ({details.get('device_name', 'GPU')})"
+        names.append(name)
+    count = strategy.num_replicas_in_sync
+    replicas = f"{count} replica" + "s" * (count > 1) + " over all workers" * (count > len(names))
+    lines = [f"Devices: {', '.join(names)}; {replicas}."]
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not tf.config.list_physical_devices("GPU") and not is_hidden and _has_nvidia_gpu():
+        cause = (
+            "check the driver, CUDA's libraries and CUDA_VISIBLE_DEVICES. "
+            "TF_CPP_MIN_LOG_LEVEL=0 shows its reasons"
+            if tf.test.is_built_with_cuda()
+            else "this build has no CUDA, so install one that has"
+        )
+        lines.append(f"This machine has an NVIDIA GPU that TensorFlow can't use: {cause}.")
+    return lines
+
+
+def _has_nvidia_gpu() -> bool:
+    """WSL and Windows have no device file, and nvidia-smi fails when the driver is at fault."""
+    if any(Path("/dev").glob("nvidia[0-9]*")):
+        return True
+    if not (program := shutil.which("nvidia-smi")):
+        return False
+    try:
+        return b"GPU 0" in subprocess.run([program, "-L"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
 
 
 def _is_cluster() -> bool:

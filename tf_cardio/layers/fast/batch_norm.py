@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tf_cardio.layers.device import on_gpu
+
 _REGISTER = 16
 
 
@@ -13,10 +15,14 @@ def normalise(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """x (..., phases * channels) normalised on one replica, and its mean and variance."""
     channels, width = x.shape[-1] // phases, x.shape[-2] or 1
-    # The kernel is slow on part of a vector register, so neighbouring pixels share one.
-    together = math.gcd(width, _REGISTER // math.gcd(_REGISTER, x.shape[-1]))
-    phases, width = phases * together, width // together
-    rows = tf.reshape(x, (-1, 1, width, phases * channels))
+    if on_gpu():
+        # One plain call, as cuDNN takes it.
+        rows, phases = tf.reshape(x, (tf.shape(x)[0], -1, width * phases, channels)), 1
+    else:
+        # The kernel is slow on part of a vector register, so neighbouring pixels share one.
+        together = math.gcd(width, _REGISTER // math.gcd(_REGISTER, x.shape[-1]))
+        phases, width = phases * together, width // together
+        rows = tf.reshape(x, (-1, 1, width, phases * channels))
     count = tf.cast(tf.size(x) // rows.shape[-1], "float32")
 
     def in_training(rows: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -1,7 +1,8 @@
 """The CVAE's confidence map, without decoding the voxels on which all samples must agree.
 
 Interval arithmetic through the decoder's last two blocks proves that for most of the box. The
-other cells of 2³ voxels are decoded one by one, with the samples on the last axis.
+other cells of 2³ voxels are decoded one by one, with the samples on the last axis. A GPU decodes
+them all.
 """
 
 from collections.abc import Callable
@@ -11,8 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_cardio.layers.blocks import Block
+from tf_cardio.layers.device import on_gpu
 from tf_cardio.layers.fast.decoder import block_diagonal, features
-from tf_cardio.layers.fast.subpixel import depth_to_space
+from tf_cardio.layers.fast.subpixel import depth_to_space, space_to_depth
 
 # Memory holds this many samples, however many are drawn.
 SAMPLES_AT_ONCE = 100
@@ -32,7 +34,11 @@ def confidence_map(model: keras.Model, X: tf.Tensor, samples: int, seed: int = 0
             tf.autograph.experimental.set_loop_options(parallel_iterations=1)
             some = z[start : start + SAMPLES_AT_ONCE]
             code = model.code(some, tf.tile(x[None], (tf.shape(some)[0], 1)))
-            counts += _wall_counts(model.decoder, features(model.decoder, code, leave=2))
+            if on_gpu():
+                is_wall = tf.cast(model.decoder(code) > 0, tf.float32)
+                counts += space_to_depth(tf.reduce_sum(is_wall, 0, keepdims=True), 2)[0]
+            else:
+                counts += _wall_counts(model.decoder, features(model.decoder, code, leave=2))
         return counts / tf.cast(samples, tf.float32)
 
     return depth_to_space(tf.map_fn(of_subject, model.encode_views(X), parallel_iterations=1), 2)

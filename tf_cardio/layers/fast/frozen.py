@@ -4,19 +4,18 @@ import os
 from pathlib import Path
 
 import keras
-import tensorflow as tf
 
 from tf_cardio.layers.blocks import Block
 from tf_cardio.layers.conv import Conv
+from tf_cardio.layers.device import on_gpu
 
 
 def quickest_precision() -> str:
     """bfloat16 on a CPU that has instructions for it. Elsewhere it is far slower than float32."""
     facts = Path("/proc/cpuinfo")
     has_bfloat16 = facts.is_file() and "avx512_bf16" in facts.read_text()
-    is_on_cpu = not tf.config.get_visible_devices("GPU")
     has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-    return "mixed_bfloat16" if has_bfloat16 and is_on_cpu and has_onednn else "float32"
+    return "mixed_bfloat16" if has_bfloat16 and not on_gpu() and has_onednn else "float32"
 
 
 def freeze(model: keras.Model, precision: str = "float32") -> keras.Model:

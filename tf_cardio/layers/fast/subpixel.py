@@ -1,7 +1,8 @@
 """Strided and transposed convolutions written as dense low-resolution ones and a reshuffle.
 
 Each layer holds the kernel of its stock Keras twin, with "same" padding, and computes the same
-function. TensorFlow's CPU gradients for the stock layers are up to fifty times slower.
+function. TensorFlow's CPU gradients for the stock layers are up to fifty times slower. On a
+GPU the layers call the stock operations, for which cuDNN has kernels.
 """
 
 import functools
@@ -13,6 +14,7 @@ import numpy as np
 from keras import ops
 
 from tf_cardio.layers.conv import Folded, convolve
+from tf_cardio.layers.device import on_gpu
 from tf_cardio.layers.replicas import Tensor
 
 
@@ -68,6 +70,8 @@ class HalvingConv(keras.layers.Layer):
         self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
 
     def call(self, x: Tensor, folded: Folded = None) -> Tensor:
+        if on_gpu():
+            return convolve(x, self.kernel, 2, "same", folded=folded)
         kernel = _split_into_phases(self.kernel, 2)
         return convolve(_pad(space_to_depth(x, 2), 0, 1), kernel, folded=folded)
 
@@ -94,6 +98,10 @@ class TransposedConv(keras.layers.Layer):
 
     def call(self, x: Tensor, folded: Folded = None, packed: bool = False) -> Tensor:
         """`packed` leaves the output as `space_to_depth` would pack it, if there is no margin."""
+        if on_gpu():
+            bias = self.bias if self.use_bias else None
+            y = convolve(x, self.kernel, self.stride, "same", bias, folded, is_transposed=True)
+            return space_to_depth(y, self.stride) if packed and not self.margin else y
         rank, kernel = len(x.shape) - 2, self.packed_kernel()
         x_padded = _pad(x, kernel.shape[0] - 1, math.ceil(self.margin / self.stride))
         tile = functools.partial(ops.tile, repeats=[self.stride**rank])
