@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from runs import CVAE, DNLS
+from runs import CVAE, DATA, DNLS
 
 from tf_cardio.cli.commands import COMMANDS
 from tf_cardio.cli.main import main
@@ -17,7 +17,8 @@ from tf_cardio.experiments.flagfiles import load_settings
 ROOT = Path(__file__).parents[2]
 
 
-def test_help_and_usage_errors_do_not_load_tensorflow(tmp_path):
+def test_help_usage_errors_and_a_finished_run_do_not_load_tensorflow(trained, tmp_path):
+    finished = ["train", f"--model_dir={trained(*CVAE, '--steps=4')}", *DATA, *CVAE, "--steps=4"]
     calls = [[], *([name, "--help"] for name in COMMANDS), ["train", "--stepz=3"]]
     calls += [["train", "--model_dir=m", "--data_dir=nowhere"], ["eval", "--model_dir=nowhere"]]
     script = f"""
@@ -25,6 +26,7 @@ import sys
 from tf_cardio.cli.main import main
 for call in {calls}:
     main(call)
+assert main({finished}) == 0
 assert "tensorflow" not in sys.modules and "keras" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, capture_output=True)
@@ -58,6 +60,12 @@ def test_scripts_list_only_their_own_flags(command):
         ("segment --output_dir=o", "PATH"),
         ("reconstruct a.nii --output_dir=o --label_values=heart=1", "lv=1,wall=2"),
         ("segment a.nii --output_dir=o --shard=2/2", "INDEX/COUNT"),
+        ("segment ram://b/a.nii --output_dir=o", "ram://b/a.nii is a URL"),
+        ("measure a.nii --output_dir=ram://b/o", "--output_dir=ram://b/o is a URL"),
+        ("reproduce cvae --output_dir=ram://b/o", "is a URL"),
+        ("train --model_dir=m --dataset=phantom --cache_dir=ram://b/c", "is a URL"),
+        ("train --model_dir=m --dataset=phantom --extra_data=mnms:ram://b/d", "is a URL"),
+        ("train --model_dir=nowhere://b/m --dataset=phantom --phantom_subjects=5", "can't reach"),
     ],
 )
 def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch, capsys):

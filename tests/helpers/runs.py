@@ -23,7 +23,7 @@ def train(folder, *flags):
 
 def state(folder, step):
     """Every variable of a checkpoint: the model's, then the optimisers'."""
-    reader = tf.train.load_checkpoint(str(folder / "checkpoints" / f"ckpt-{step}"))
+    reader = tf.compat.v1.train.NewCheckpointReader(str(folder / "checkpoints" / f"ckpt-{step}"))
     names = [name for name in reader.get_variable_to_shape_map() if name.startswith("variables/")]
     return [reader.get_tensor(name) for name in sorted(names, key=lambda n: int(n.split("/")[1]))]
 

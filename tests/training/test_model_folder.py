@@ -1,7 +1,9 @@
+import io
 import json
 import shutil
 import zipfile
 
+import h5py
 import pytest
 
 from tf_cardio.core import files
@@ -32,6 +34,25 @@ def test_intact_file_of_an_unknown_class_is_not(folder):
         config = {"module": "elsewhere", "class_name": "Newer", "config": {}}
         archive.writestr("config.json", json.dumps(config))
     assert "is intact" in (message := failure(folder)) and "Newer" in message
+
+
+@pytest.mark.filterwarnings("ignore:Skipping nested")
+def test_layers_that_the_file_lacks_are_not_left_random(folder):
+    """As Keras before 3.15 saves a U-Net. Later ones load that with a mere warning."""
+    with zipfile.ZipFile(folder / "model.keras") as archive:
+        parts = {name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
+    with h5py.File(parts["model.weights.h5"], "r+") as weights:
+        del weights[weights.visit(lambda name: name if name.endswith("/container") else None)]
+    with zipfile.ZipFile(folder / "model.keras", "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part.getvalue())
+    assert "12 of the model's weights did not come from the file" in failure(folder)
+
+
+@pytest.mark.parametrize(("library", "version"), [("keras", "3.14.1"), ("tensorflow", "2.9.0")])
+def test_old_library_is_refused(folder, monkeypatch, library, version):
+    monkeypatch.setattr(f"{library}.__version__", version)
+    assert version in failure(folder)
 
 
 def test_lack_of_memory_is_named(folder, monkeypatch):

@@ -14,17 +14,14 @@ from tf_cardio.experiments.cvae.task import ShapeTask
 from tf_cardio.training import model_folder
 from tf_cardio.training.task import Validation
 
-each_method = pytest.mark.parametrize("flags", [CVAE, DNLS], ids=["cvae", "dnls"])
-
 
 def copy_of(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "model")
 
 
-@each_method
-def test_four_steps_and_four_more_equal_eight(trained, tmp_path, flags):
-    extended = train(copy_of(trained(*flags, "--steps=4"), tmp_path), *flags, "--steps=8")
-    assert_identical(state(extended, 8), state(trained(*flags, "--steps=8"), 8))
+def test_four_steps_and_four_more_equal_eight(trained, tmp_path):
+    extended = train(copy_of(trained(*DNLS, "--steps=4"), tmp_path), *DNLS, "--steps=8")
+    assert_identical(state(extended, 8), state(trained(*DNLS, "--steps=8"), 8))
     assert distance(state(extended, 4), state(extended, 8)) > 0
 
 

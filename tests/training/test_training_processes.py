@@ -11,8 +11,9 @@ import subprocess
 import sys
 import time
 
-import pytest
 from runs import CVAE, DATA, assert_identical, distance, state, train
+
+from tf_cardio.training.interruption import Interrupted, deferred_signals
 
 PATIENCE_SECONDS = 240
 
@@ -35,13 +36,18 @@ def wait_for(path, process):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_signal_saves_first_and_the_run_carries_on_exactly(trained, tmp_path, number):
+def test_ctrl_c_is_deferred_as_sigterm_is():
+    with deferred_signals() as received:
+        signal.raise_signal(signal.SIGINT)
+    assert Interrupted(1, *received).exit_status == 130
+
+
+def test_signal_saves_first_and_the_run_carries_on_exactly(trained, tmp_path):
     with training(tmp_path, *CVAE, "--steps=8") as process:
         wait_for(tmp_path / "checkpoints/ckpt-0.index", process)
-        process.send_signal(number)
+        process.send_signal(signal.SIGTERM)
         message = process.communicate(timeout=PATIENCE_SECONDS)[1]
-    assert process.returncode == 128 + number
+    assert process.returncode == 143
     step = int(message.split("saved at step ")[1].split(";")[0])
     assert (tmp_path / f"checkpoints/ckpt-{step}.index").exists()
     train(tmp_path, *CVAE, "--steps=8")

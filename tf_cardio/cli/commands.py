@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import Settings, check_rules, setting
 from tf_cardio.experiments import flagfiles, table
@@ -55,7 +56,7 @@ class Command:
     def read_options(self, given: Given, positional: list[str]) -> Options:
         # The shell leaves the ~ of --flag=~/folder as it is.
         for name in [name for name in given if name.endswith("_dir") and given[name]]:
-            given[name] = str(Path(given[name]).expanduser())
+            given[name] = str(storage.place(given[name]).expanduser())
         expected = self.usage.partition("--")[0].split()
         if len(positional) > len(expected) and "..." not in self.usage:
             raise CardioError(f"'{positional[-1]}' is not expected; give {self.usage}")
@@ -69,8 +70,9 @@ class Command:
         return options
 
 
-def _optional(path: str) -> Path | None:
-    return Path(path) if path else None
+def _optional(path: str) -> Any:
+    """`main` has refused a URL wherever none is supported."""
+    return storage.place(path) if path else None
 
 
 def _demo(options: Options, given: Given, arguments: list[str]) -> None:
@@ -112,7 +114,7 @@ def _train(options: Options, given: Given, arguments: list[str]) -> None:
     settings = flagfiles.with_defaults(given)
     from tf_cardio.experiments.training import train
 
-    train(settings, Path(options.model_dir))
+    train(settings, storage.place(options.model_dir))
 
 
 def _print_metrics(metrics: dict[str, dict]) -> None:
@@ -125,7 +127,7 @@ def _print_metrics(metrics: dict[str, dict]) -> None:
 def _eval(options: Options, given: Given, arguments: list[str]) -> None:
     from tf_cardio.experiments.evaluation import evaluate
 
-    model_dir, output_dir = Path(options.model_dir), _optional(options.output_dir)
+    model_dir, output_dir = storage.place(options.model_dir), _optional(options.output_dir)
     summary = evaluate(model_dir, given, options.split, output_dir)
     if summary["step"] is not None:
         print(f"The weights of step {summary['step']:,}, on the {options.split} subjects:\n")
@@ -136,7 +138,8 @@ def _eval(options: Options, given: Given, arguments: list[str]) -> None:
 def _compare(options: Options, given: Given, arguments: list[str]) -> None:
     from tf_cardio.experiments.evaluation import compare
 
-    _print_metrics({name: vars(one) for name, one in compare(*map(Path, arguments)).items()})
+    comparisons = compare(*map(storage.place, arguments))
+    _print_metrics({name: vars(one) for name, one in comparisons.items()})
     print("First minus second, by subject: 95% bootstrap interval, two-sided Wilcoxon p.")
 
 
@@ -152,7 +155,7 @@ def _reproduce(options: Options, given: Given, arguments: list[str]) -> None:
 def _export(options: Options, given: Given, arguments: list[str]) -> None:
     from tf_cardio.experiments.export import export
 
-    names = export(Path(options.model_dir), Path(options.output_dir))
+    names = export(storage.place(options.model_dir), storage.place(options.output_dir))
     print(f"Wrote {options.output_dir} with the signatures {', '.join(names)}.")
 
 

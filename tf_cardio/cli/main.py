@@ -8,12 +8,15 @@ from collections.abc import Sequence
 
 import tf_cardio
 from tf_cardio.cli.commands import COMMANDS, Command
+from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import TrainingSettings, flag_text
 from tf_cardio.experiments import flagfiles, table
 
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
 USAGE_ERROR = 2
+# What may be a URL, besides any --model_dir.
+_URLS = {"eval": "--output_dir", "export": "--output_dir", "compare": "arguments"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,18 +35,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     try:
         given, positional = flagfiles.parse(rest, command.fields)
+        _refuse_urls(name, given, positional)
         options = command.read_options(given, positional)
     except CardioError as error:
         return _fail(str(error), USAGE_ERROR)
+    except OSError as error:
+        return _fail_to_reach(error)
     try:
         return command.run(options, command.settings_in(given), positional) or 0
     except CardioError as error:
         return _fail(str(error), error.exit_status)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _fail(
-            f"{place}{error.strerror or error}; check the path, its rights and the disk.", 1
-        )
+        return _fail_to_reach(error)
     except KeyboardInterrupt:
         return _fail("Stopped; run the same command to carry on.", 130)
 
@@ -56,9 +59,21 @@ def run() -> None:
     sys.exit(status)
 
 
+def _refuse_urls(command: str, given: flagfiles.Given, positional: list[str]) -> None:
+    paths = [(f"--{name}", value) for name, value in given.items() if name.endswith("_dir")]
+    for role, value in (*paths, *(("arguments", value) for value in positional)):
+        if role not in ("--model_dir", _URLS.get(command)):
+            storage.local(value, "" if role == "arguments" else f"{role}=")
+
+
 def _fail(message: str, status: int) -> int:
     print("tf-cardio:", *message.split(), file=sys.stderr)
     return status
+
+
+def _fail_to_reach(error: OSError) -> int:
+    place = f"{error.filename}: " if error.filename else ""
+    return _fail(f"{place}{error.strerror or error}; check the path, its rights and the disk.", 1)
 
 
 def _overview() -> str:

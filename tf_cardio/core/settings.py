@@ -8,6 +8,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 
 DATASETS = ("acdc", "mnms", "phantom", "ukdhp", "folder")
@@ -15,8 +16,8 @@ DATASETS = ("acdc", "mnms", "phantom", "ukdhp", "folder")
 
 def setting(default: Any, text: str, **rules: Any) -> Any:
     """A field with help `text`. Rules: `choices`, `at_least`, `above`, `at_most`; `free`, for a
-    setting that may change when a run carries on; `path`, for one that names folders; and
-    `inherited`, for one that --init_from implies."""
+    setting that may change when a run carries on; `path`, for one that names folders, with `url`
+    if they may be URLs; and `inherited`, for one that --init_from implies."""
     return dataclasses.field(default=default, metadata={"help": text, **rules})
 
 
@@ -86,7 +87,9 @@ class Settings:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSettings(Settings):
-    init_from: str = setting("", "Start from this model, such as shipped/segmenter.", path=True)
+    init_from: str = setting(
+        "", "Start from this model, such as shipped/segmenter.", path=True, url=True
+    )
     extra_data: tuple[str, ...] = setting(
         (), "More to learn from, as mnms:DIR,folder:DIR,whole_hearts:DIR.", free=True, path=True
     )
@@ -119,7 +122,7 @@ class ShapeSettings(TrainingSettings):
 def absolute_path(value: Any) -> Any:
     if isinstance(value, str):
         is_name = value.startswith("shipped/") and not Path(value).exists()
-        return value if is_name or not value else str(Path(value).resolve())
+        return value if is_name or not value else str(storage.place(value).resolve())
     return tuple(f"{kind}:{absolute_path(path)}" for kind, path in (v.split(":", 1) for v in value))
 
 
@@ -131,6 +134,10 @@ def check_rules(settings: Any) -> None:
     """Refuses a dataclass of `setting` fields if a value breaks its rules."""
     for field in dataclasses.fields(settings):
         value, rules = getattr(settings, field.name), field.metadata
+        if "path" in rules and "url" not in rules:
+            # Each entry of a list is KIND:FOLDER.
+            for path in [value] if isinstance(value, str) else [v.split(":", 1)[-1] for v in value]:
+                storage.local(path, f"--{field.name}: ")
         if isinstance(value, float) and not math.isfinite(value):
             expected = "a finite number"
         elif "choices" in rules and value not in rules["choices"]:

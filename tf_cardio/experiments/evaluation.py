@@ -5,12 +5,12 @@ import json
 import os
 import platform
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tf_cardio.core import files, own_files
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import Settings
+from tf_cardio.core.storage import Place
 from tf_cardio.datasets import cohorts
 from tf_cardio.datasets.case import Case
 from tf_cardio.experiments import folders, statistics, table
@@ -23,10 +23,10 @@ SUMMARY = "summary.json"
 
 
 def evaluate(
-    model_dir: Path,
+    model_dir: Place,
     overrides: Mapping[str, Any] | None = None,
     split: str = "test",
-    output_dir: Path | None = None,
+    output_dir: Place | None = None,
 ) -> dict[str, Any]:
     """Writes a row per subject and frame, and returns the summary.
 
@@ -74,7 +74,7 @@ def evaluate(
     return summary
 
 
-def _adopt_first_version(folder: Path) -> None:
+def _adopt_first_version(folder: Place) -> None:
     """Version 0.1 kept no ledger. Its files are unedited if the rows still give the summary."""
     with contextlib.suppress(OSError, CardioError):
         rows, summary = read_evaluation(folder)
@@ -127,7 +127,7 @@ class Evaluation(NamedTuple):
     summary: dict[str, Any]
 
 
-def read_evaluation(folder: Path) -> Evaluation:
+def read_evaluation(folder: Place) -> Evaluation:
     """From a model folder that has been evaluated, or from the evaluation's own folder."""
     place = folder if (folder / SUMMARY).is_file() else folder / "eval"
     try:
@@ -143,7 +143,7 @@ def read_evaluation(folder: Path) -> Evaluation:
     return Evaluation(rows, summary)
 
 
-def compare(first: Path, second: Path) -> dict[str, statistics.Comparison]:
+def compare(first: Place, second: Place) -> dict[str, statistics.Comparison]:
     """first − second for each metric that both have, on the frames that both have."""
     a, b = read_evaluation(first), read_evaluation(second)
     for name in ("dataset", "regions"):

@@ -12,8 +12,10 @@ from typing import Any
 from absl import flags
 
 import tf_cardio
+from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import Settings, absolute_path, flag_text
+from tf_cardio.core.storage import Place, Url
 from tf_cardio.experiments import table
 
 _PACKAGE = Path(tf_cardio.__file__).parent
@@ -26,7 +28,7 @@ Given = dict[str, Any]
 Fields = Collection[dataclasses.Field]
 
 
-def expand(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -> list[tuple[str, bool]]:
+def expand(arguments: Sequence[str], parents: tuple[Place, ...] = ()) -> list[tuple[str, bool]]:
     """Replaces each --flagfile by its lines. Each comes with whether it serves several models.
 
     Unlike absl, this looks for the file beside the flagfile that names it and among the
@@ -46,22 +48,25 @@ def expand(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -> list[tup
     return expanded
 
 
-def _is_shared(path: Path, lines: Sequence[str]) -> bool:
+def _is_shared(path: Place, lines: Sequence[str]) -> bool:
     """One of the package's or a copy, or a flags.cfg of version 0.1, which had every flag."""
     is_all_in_one = {"--level_set_c1", "--tl_joint_code"} <= {line.split("=")[0] for line in lines}
     return is_all_in_one or list(lines) in map(_read, FLAGS_DIR.rglob(glob.escape(path.name)))
 
 
-def _find(name: str, parents: tuple[Path, ...]) -> Path:
-    for folder in (*(p.parent for p in parents[-1:]), Path(), FLAGS_DIR.parent, FLAGS_DIR):
-        if (path := folder / Path(name).expanduser()).is_file():
+def _find(name: str, parents: tuple[Place, ...]) -> Place:
+    given = storage.place(name).expanduser()
+    folders = (*(p.parent for p in parents[-1:]), Path(), FLAGS_DIR.parent, FLAGS_DIR)
+    is_absolute = isinstance(given, Url) or given.is_absolute()
+    for path in [given] if is_absolute else [folder / str(given) for folder in folders]:
+        if path.is_file():
             return path.resolve()
     raise CardioError(f"There is no flagfile '{name}'; check the path, or pick one in {FLAGS_DIR}.")
 
 
-def _read(path: Path) -> list[str]:
+def _read(path: Place) -> list[str]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_bytes().decode("utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise CardioError(f"The flagfile {path} is not UTF-8 text; save it as UTF-8.") from None
     arguments = []
@@ -133,10 +138,10 @@ def _implied(given: Given) -> Given:
         return implied
     from tf_cardio.experiments import folders
 
-    origin = absolute_path(str(Path(given["init_from"]).expanduser()))
+    origin = absolute_path(str(storage.place(given["init_from"]).expanduser()))
     # A run's own flags.cfg says everything, so it carries on even if its origin is gone.
-    if "model" not in given or folders.has_record(Path(origin)):
-        stored = folders.read_record(Path(origin)).settings
+    if "model" not in given or folders.has_record(storage.place(origin)):
+        stored = folders.read_record(storage.place(origin)).settings
         implied = {name: getattr(stored, name) for name in ("model", *stored.names("inherited"))}
     for name in implied.keys() & given.keys():
         if given[name] != implied[name]:

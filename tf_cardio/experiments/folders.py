@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import tf_cardio
-from tf_cardio.core import own_files
+from tf_cardio.core import own_files, storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import Settings
+from tf_cardio.core.storage import Place, Url
 from tf_cardio.datasets.case import file_identity
 from tf_cardio.experiments import table
 from tf_cardio.training import model_folder
@@ -30,11 +31,11 @@ def stored_settings(content: Mapping[str, Any]) -> Settings:
     return table.new_settings(content["settings"], table.FIELDS if is_all_in_one else ())
 
 
-def has_record(folder: Path) -> bool:
+def has_record(folder: Place) -> bool:
     return (model_folder.locate(folder) / RECORD).is_file()
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Place) -> Record:
     path = model_folder.locate(folder) / RECORD
     if not has_record(folder):
         names = " or ".join(model_folder.SHIPPED)
@@ -53,7 +54,7 @@ def read_record(folder: Path) -> Record:
         raise CardioError(f"{path} is damaged; restore it, or train in a new folder.") from None
 
 
-def fingerprint(model_dir: Path | None, shipped: str) -> str:
+def fingerprint(model_dir: Place | None, shipped: str) -> str:
     """Changes whenever the answers could. The model must do the job of `shipped`, its default."""
     folder = model_folder.locate(model_dir or shipped)
     settings, default = (read_record(f).settings for f in (folder, model_folder.SHIPPED[shipped]))
@@ -61,19 +62,26 @@ def fingerprint(model_dir: Path | None, shipped: str) -> str:
         job = "segments" if default.needs_images else "reconstructs"
         raise CardioError(f"{folder} holds a {settings.model} model; give one that {job}.")
     path = model_folder.best_model_path(folder) if table.MODELS[settings.model].network else None
-    weights = path and _digest(path.resolve(), file_identity(path))
+    weights = path and _digest(path)
     identity = tf_cardio.__version__, weights, settings.fixed()
     return hashlib.sha256(repr(identity).encode()).hexdigest()
 
 
+def _digest(path: Place) -> str:
+    """A file on a disk is read again only once its size or date changes."""
+    if isinstance(path, Url):
+        return own_files.digest(path)
+    return _remembered_digest(path.resolve(), file_identity(path))
+
+
 @functools.lru_cache(maxsize=8)
-def _digest(path: Path, identity: str) -> str:
+def _remembered_digest(path: Path, identity: str) -> str:
     return own_files.digest(path)
 
 
-def _loaded(shipped: str, model_dir: str | os.PathLike | None) -> Any:
+def _loaded(shipped: str, model_dir: str | os.PathLike | Url | None) -> Any:
     """A model stays loaded until it changes on disk."""
-    folder = None if model_dir is None else Path(model_dir)
+    folder = None if model_dir is None else storage.place(model_dir)
     with _LOADING:
         return _load(model_folder.locate(folder or shipped), fingerprint(folder, shipped))
 
@@ -83,7 +91,7 @@ load_reconstructor = functools.partial(_loaded, "shipped/reconstructor")
 
 
 @functools.lru_cache(maxsize=4)
-def _load(folder: Path, fingerprint: str) -> Any:
+def _load(folder: Place, fingerprint: str) -> Any:
     settings = read_record(folder).settings
     model = table.MODELS[settings.model]
     return table.code(model.loader, bool(model.network))(folder, settings)

@@ -2,26 +2,26 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-import filelock
-
+from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
+from tf_cardio.core.progress import say
 from tf_cardio.core.runtime import start_tensorflow
 from tf_cardio.core.settings import Settings, TrainingSettings
+from tf_cardio.core.storage import Place
 from tf_cardio.datasets import cohorts
 from tf_cardio.experiments import folders, table
-from tf_cardio.training import model_folder
+from tf_cardio.training import finished, model_folder, turns
 from tf_cardio.training.model_folder import RECORD, Record
 
 if TYPE_CHECKING:
     from tf_cardio.training.task import Task
 
 
-def train(settings: Settings, model_dir: Path) -> None:
+def train(settings: Settings, model_dir: Place) -> None:
     """Trains in `model_dir`, or carries on there. Bad settings fail before TensorFlow loads."""
+    model_dir = storage.place(model_dir)
     cohort = cohorts.load_cohort(settings)
     for name in ("train", "validation"):
         if not cohort[name]:
@@ -30,18 +30,24 @@ def train(settings: Settings, model_dir: Path) -> None:
     if not isinstance(settings, TrainingSettings):
         model_folder.write_record(model_dir, record)
         return
+    if finished.is_sealed(model_dir, settings):
+        say(finished.notice(model_dir, settings))
+        return
     start_tensorflow()
     import tensorflow as tf
 
     from tf_cardio.training import loop, strategy
 
     devices = strategy.choose_strategy(settings.cpu_replicas)
+    for line in strategy.describe(devices):
+        say(line)
     task = new_task(settings, cohort)
-    with _only_writer(model_dir) if strategy.is_chief(devices) else contextlib.nullcontext():
+    with turns.locked(model_dir) if strategy.is_chief(devices) else contextlib.nullcontext():
         try:
             loop.Trainer(task, devices, model_dir, record).run()
             if strategy.is_chief(devices):
                 task.finish(model_dir)
+                finished.seal(model_dir, settings)
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
             raise CardioError("A worker was lost; start every worker again to carry on.") from None
         except tf.errors.ResourceExhaustedError:
@@ -55,17 +61,20 @@ def new_task(settings: Settings, cohort: cohorts.Cohort) -> "Task":
     return table.code(model.task)(table.code(model.network), settings, cohort)
 
 
-def _reconcile(folder: Path, settings: Settings, split: dict[str, list[str]]) -> Record:
+def _reconcile(folder: Place, settings: Settings, split: dict[str, list[str]]) -> Record:
     """The record for training in `folder`. Refuses one that holds anything else."""
     if model_folder.locate(folder) != folder:
         raise CardioError(f"{folder} names a shipped model; train in another --model_dir.")
     # Another worker may write the record between two looks, so the files are listed first.
-    is_occupied = any(path.name != model_folder.FLAGS for path in folder.glob("[!.]*"))
+    is_occupied = any(
+        path.name != model_folder.FLAGS and not path.name.startswith(".")
+        for path in storage.children(folder)
+    )
     if not (folder / RECORD).is_file():
         if is_occupied:
             raise CardioError(f"{folder} holds other files; give a new or empty --model_dir.")
         if origin := getattr(settings, "init_from", ""):
-            split = split | {"inherited": sorted(folders.read_record(Path(origin)).seen)}
+            split = split | {"inherited": sorted(folders.read_record(storage.place(origin)).seen)}
         return Record(settings, split, getattr(settings, "steps", 0))
     stored = folders.read_record(folder)
     differences = stored.settings.conflicts_with(settings) or [
@@ -79,14 +88,3 @@ def _reconcile(folder: Path, settings: Settings, split: dict[str, list[str]]) ->
             f"--flagfile={folder / model_folder.FLAGS}, or give a new --model_dir."
         )
     return dataclasses.replace(stored, settings=settings)
-
-
-@contextlib.contextmanager
-def _only_writer(model_dir: Path) -> Iterator[None]:
-    model_dir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(model_dir / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise CardioError(f"Another run is training in {model_dir}; wait, or stop it.") from None
-    with lock:
-        yield

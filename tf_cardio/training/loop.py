@@ -6,14 +6,14 @@ import math
 import signal
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import keras
 import tensorflow as tf
 
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.progress import Progress, say
-from tf_cardio.training import model_folder
+from tf_cardio.core.storage import Place
+from tf_cardio.training import finished, model_folder, turns
 from tf_cardio.training.checkpoints import Checkpoints
 from tf_cardio.training.interruption import Interrupted, deferred_signals
 from tf_cardio.training.model_folder import Record
@@ -61,7 +61,7 @@ class Trainer:
     """Trains `task` in `folder`, from its newest whole checkpoint."""
 
     def __init__(
-        self, task: Task, strategy: tf.distribute.Strategy, folder: Path, record: Record
+        self, task: Task, strategy: tf.distribute.Strategy, folder: Place, record: Record
     ) -> None:
         self.task, self.strategy, self.folder, self.record = task, strategy, folder, record
         self.settings = settings = task.settings
@@ -90,13 +90,14 @@ class Trainer:
     def run(self) -> None:
         self._check_start()
         if self.step == self.settings.steps:
-            say(f"{self.folder} is trained to step {self.step}; a larger --steps extends it.")
+            say(finished.notice(self.folder, self.settings))
             return
         with deferred_signals() as signals, contextlib.ExitStack() as cleanup:
             if is_chief(self.strategy):
+                self.require_turn = turns.take_over(self.folder)
                 model_folder.write_record(self.folder, self.record)
                 twin = new_model(self.task, "float32", self.config)
-                self.monitor = Monitor(self.task, twin, self.folder, self.step)
+                self.monitor = Monitor(self.task, twin, self.folder, self.step, self.require_turn)
                 cleanup.callback(self.monitor.close)
                 self._save()
                 if self.settings.init_from and not self.monitor.history:
@@ -157,6 +158,7 @@ class Trainer:
         if self.saved_step == self.step:
             return
         self._require(self.checkpoints.is_finite())
+        self.require_turn()
         self.checkpoints.save(self.step)
         self.saved_step, self.saved_at = self.step, time.monotonic()
 

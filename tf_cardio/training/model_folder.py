@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
-import filecmp
 import importlib.metadata
 import io
 import json
+import os
 import platform
 import shutil
+import sys
 import textwrap
 import zipfile
 import zlib
@@ -15,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import tf_cardio
-from tf_cardio.core import files, own_files
+from tf_cardio.core import files, own_files, storage
 from tf_cardio.core.errors import CardioError
-from tf_cardio.core.runtime import start_tensorflow
+from tf_cardio.core.runtime import require_keras, start_tensorflow
 from tf_cardio.core.settings import Settings, flag_text
+from tf_cardio.core.storage import Place, Url
 
 FORMAT_VERSION = 2
 RECORD = "model.json"
@@ -29,7 +31,7 @@ FLAGS = "flags.cfg"
 TRAINED = (BEST_MODEL, LAST_MODEL, HISTORY)
 _DIR = Path(tf_cardio.__file__).parent / "weights"
 SHIPPED = {f"shipped/{path.parent.name}": path.parent for path in sorted(_DIR.glob(f"*/{RECORD}"))}
-_LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "nibabel")
+_LIBRARIES = ("keras", "numpy", "scipy", "nibabel")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,15 +54,20 @@ class Record:
         return {subject for name in self.split if name != "test" for subject in self.split[name]}
 
 
-def locate(folder: Path | str) -> Path:
+def locate(folder: str | os.PathLike | Url) -> Place:
     """The folder of a shipped model's name. Any other folder is itself."""
-    folder = Path(folder)
-    return folder if (folder / RECORD).is_file() else SHIPPED.get(folder.as_posix(), folder)
+    place = storage.place(folder)
+    if isinstance(place, Url) or (place / RECORD).is_file():
+        return place
+    return SHIPPED.get(place.as_posix(), place)
 
 
-def write_record(folder: Path, record: Record) -> None:
+def write_record(folder: Place, record: Record) -> None:
     versions = {"tf_cardio": tf_cardio.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    # Its builds are installed under many names, and a model that learns nothing never loads it.
+    if tensorflow := sys.modules.get("tensorflow"):
+        versions["tensorflow"] = tensorflow.__version__
     content = {
         "format_version": FORMAT_VERSION,
         "settings": record.settings.absolute(),
@@ -80,10 +87,11 @@ def _flagfile(values: Any) -> str:
     return "".join(f"{flag_text(*item)}\n" for item in values.items())
 
 
-def _adopt_first_version(folder: Path) -> None:
+def _adopt_first_version(folder: Place) -> None:
     """Version 0.1 kept no ledger. Its two records agree, and a checkpoint follows each model."""
-    dates = {path: path.stat().st_mtime for path in folder.glob("*")}
-    saved = max((path.stat().st_mtime for path in folder.glob("checkpoints/*")), default=0)
+    dates = {path: path.stat().st_mtime for path in storage.children(folder)}
+    checkpoints = storage.children(folder / "checkpoints")
+    saved = max((path.stat().st_mtime for path in checkpoints), default=0)
     names = [name for name in TRAINED if dates.get(folder / name, 0) < saved + 60]
     flags = _flagfile(json.loads((folder / RECORD).read_bytes())["settings"]).encode()
     if folder / FLAGS in dates and (folder / FLAGS).read_bytes() == flags:
@@ -91,7 +99,7 @@ def _adopt_first_version(folder: Path) -> None:
     own_files.adopt(folder, names)
 
 
-def read_history(folder: Path) -> list[dict[str, float]]:
+def read_history(folder: Place) -> list[dict[str, float]]:
     """A row for each validation."""
     rows = files.read_csv(folder / HISTORY) if (folder / HISTORY).is_file() else []
     try:
@@ -103,7 +111,7 @@ def read_history(folder: Path) -> list[dict[str, float]]:
         raise CardioError(f"{folder / HISTORY} is damaged; restore it or delete it.") from None
 
 
-def save_model(model: Any, folder: Path, is_best: bool, history: list[dict[str, float]]) -> None:
+def save_model(model: Any, folder: Place, is_best: bool, history: list[dict[str, float]]) -> None:
     with own_files.writing(folder) as draft:
         model.save(draft.path / LAST_MODEL)
         if is_best:
@@ -111,30 +119,52 @@ def save_model(model: Any, folder: Path, is_best: bool, history: list[dict[str, 
         files.write_csv(draft.path / HISTORY, history)
 
 
-def best_model_path(folder: Path) -> Path:
+def best_model_path(folder: Place) -> Place:
     if not (folder / BEST_MODEL).is_file():
         raise CardioError(f"{folder} has no {BEST_MODEL} yet; run its `train` command again.")
     return folder / BEST_MODEL
 
 
-def load_model(folder: Path | str) -> Any:
-    """The Keras model that did best on the validation subjects."""
+def load_model(folder: str | os.PathLike | Url) -> Any:
+    """The Keras model that did best on the validation subjects, or that in a `.keras` file."""
     start_tensorflow()
+    require_keras()
     import keras
     import tensorflow as tf
 
-    path = best_model_path(locate(folder))
-    try:
-        # The package knows where each model's class lives, and importing one registers it.
-        getattr(tf_cardio, _config(path)["class_name"], None)
-        return keras.saving.load_model(path, compile=False)
-    except (MemoryError, tf.errors.ResourceExhaustedError):
-        raise CardioError(f"Memory ran out while loading {path}; free some.") from None
-    except Exception as error:
-        raise _load_failure(path, error) from error
+    path = locate(folder)
+    if not (path.name.endswith(".keras") and path.is_file()):
+        path = best_model_path(path)
+    with storage.on_disk(path) as copy:
+        try:
+            # The package knows where each model's class lives, and importing one registers it.
+            getattr(tf_cardio, _config(copy)["class_name"], None)
+            model = keras.saving.load_model(copy, compile=False)
+            _require_stored_weights(model, copy)
+            return model
+        except (MemoryError, tf.errors.ResourceExhaustedError):
+            raise CardioError(f"Memory ran out while loading {path}; free some.") from None
+        except Exception as error:
+            raise _load_failure(path, error) from error
 
 
-def _load_failure(path: Path, error: Exception) -> CardioError:
+def _require_stored_weights(model: Any, path: Path) -> None:
+    """Keras may leave a layer as it was initialised, with a warning or without."""
+    import h5py
+
+    stored = set()
+
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            stored.add(item[...].tobytes())
+
+    with h5py.File(io.BytesIO(zipfile.Path(path, "model.weights.h5").read_bytes())) as file:
+        file.visititems(note)
+    if count := sum(weight.numpy().tobytes() not in stored for weight in model.weights):
+        raise ValueError(f"{count} of the model's weights did not come from the file")
+
+
+def _load_failure(path: Place, error: Exception) -> CardioError:
     """Keras raises ValueError whatever is wrong, so the archive's checksums decide on damage."""
     stored = io.BytesIO(path.read_bytes())
     try:
@@ -150,23 +180,23 @@ def _load_failure(path: Path, error: Exception) -> CardioError:
     )
 
 
-def _config(path: Path) -> dict[str, Any]:
-    return json.loads(zipfile.Path(path, "config.json").read_bytes())
+def _config(path: Place) -> dict[str, Any]:
+    return json.loads(zipfile.Path(io.BytesIO(path.read_bytes()), "config.json").read_bytes())
 
 
-def stored_config(folder: Path) -> dict[str, Any] | None:
+def stored_config(folder: Place) -> dict[str, Any] | None:
     """The arguments of the folder's model, which may be older than those of a new one."""
     with contextlib.suppress(FileNotFoundError, zipfile.BadZipFile):
         return _config(folder / BEST_MODEL)["config"] | {"dtype": None}
     return None
 
 
-def best_step(folder: Path) -> int | None:
+def best_step(folder: Place) -> int | None:
     """The step whose weights `load_model` gives, or None if the folder has no history."""
     history = read_history(folder)[::-1]
     if not history:
         return None
     best, last = best_model_path(folder), folder / LAST_MODEL
-    if not (last.is_file() and filecmp.cmp(best, last, shallow=False)):
+    if not (last.is_file() and best.read_bytes() == last.read_bytes()):
         history.sort(key=lambda row: -row["validation_dice"])
     return int(history[0]["step"])

@@ -2,7 +2,7 @@
 
 import collections
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_cardio.core import own_files
 from tf_cardio.core.progress import say
+from tf_cardio.core.storage import Place
 from tf_cardio.training import model_folder
 from tf_cardio.training.task import Task
 
@@ -19,9 +20,17 @@ STEPS_PER_SUMMARY = 50
 class Monitor:
     """Lives on the chief alone. `plain_model` is a float32 twin outside the strategy."""
 
-    def __init__(self, task: Task, plain_model: keras.Model, folder: Path, step: int) -> None:
+    def __init__(
+        self,
+        task: Task,
+        plain_model: keras.Model,
+        folder: Place,
+        step: int,
+        require_turn: Callable[[], None],
+    ) -> None:
         own_files.require_free(folder, model_folder.TRAINED)
         self._task, self._model, self._folder = task, plain_model, folder
+        self._require_turn = require_turn
         self.history = [row for row in model_folder.read_history(folder) if row["step"] <= step]
         self._writer = tf.summary.create_file_writer(str(folder / "tensorboard"))
         self._window: dict[str, list[float]] = collections.defaultdict(list)
@@ -60,6 +69,7 @@ class Monitor:
         dice = scores["validation_dice"]
         is_best = all(dice >= row["validation_dice"] for row in self.history)
         self.history.append({"step": step, **self._latest, **scores})
+        self._require_turn()
         model_folder.save_model(self._model, self._folder, is_best, self.history)
         say(f"Step {step}: validation Dice {dice:.4f}" + (", the best so far" if is_best else ""))
         self._window_start = time.monotonic()

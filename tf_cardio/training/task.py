@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -99,5 +98,5 @@ class Task:
         """The global batch, unmade, so that each replica makes only its own part."""
         return [functools.partial(self.example, *draw) for draw in self.draw_cases(step)]
 
-    def finish(self, folder: Path) -> None:
+    def finish(self, folder: Any) -> None:
         """Runs on the chief, once `folder` is trained."""
