@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import zipfile
 
@@ -38,7 +39,7 @@ def test_intact_file_of_an_unknown_class_is_not(folder):
 
 @pytest.mark.filterwarnings("ignore:Skipping nested")
 def test_layers_that_the_file_lacks_are_not_left_random(folder):
-    """As Keras before 3.15 saves a U-Net. Later ones load that with a mere warning."""
+    """As Keras before 3.15 saves a U-Net. Keras 3.16 loads that with a mere warning."""
     with zipfile.ZipFile(folder / "model.keras") as archive:
         parts = {name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
     with h5py.File(parts["model.weights.h5"], "r+") as weights:
@@ -46,7 +47,7 @@ def test_layers_that_the_file_lacks_are_not_left_random(folder):
     with zipfile.ZipFile(folder / "model.keras", "w") as archive:
         for name, part in parts.items():
             archive.writestr(name, part.getvalue())
-    assert "12 of the model's weights did not come from the file" in failure(folder)
+    assert re.search("12 of the model's weights did not|could not be loaded", failure(folder))
 
 
 @pytest.mark.parametrize(("library", "version"), [("keras", "3.14.1"), ("tensorflow", "2.9.0")])

@@ -34,6 +34,7 @@ class Checkpoints:
         self._folder = folder
         self._variables = [variable.value for variable in variables]
         self._checkpoint = tf.train.Checkpoint(variables=self._variables)
+        self._newest_whole = -1
 
     def _files(self) -> list[re.Match]:
         names = (path.name for path in storage.children(self._folder))
@@ -51,6 +52,7 @@ class Checkpoints:
         for step in steps:
             try:
                 self._checkpoint.read(str(self._folder / f"ckpt-{step}")).assert_consumed()
+                self._newest_whole = step
                 return step
             except _OUT_OF_REACH as error:
                 raise OSError(errno.EIO, error.message, str(self._folder)) from None
@@ -69,21 +71,24 @@ class Checkpoints:
         return all(np.isfinite(variable.numpy()).all() for variable in self._variables)
 
     def save(self, step: int) -> None:
+        # A damaged one must not be written over, nor be kept in place of a whole one.
+        self._tidy()
         try:
             self._checkpoint.write(str(self._folder / f"ckpt-{step}"))
         except tf.errors.OpError as error:
             cause = error.message.rpartition(";")[2].partition("[")[0].strip()
             with contextlib.suppress(OSError):
-                self._keep_only([other for other in self._steps() if other < step])
+                self._tidy()
             raise CardioError(
                 f"Step {step} could not be saved in {self._folder} ({cause}); check the space "
                 "and the rights, then run the same command to carry on from the last one."
             ) from None
-        # Newer ones are damaged, or the run would have started from them.
-        self._keep_only([other for other in self._steps() if other <= step][:KEPT])
+        self._newest_whole = step
+        self._tidy()
 
-    def _keep_only(self, steps: Sequence[int]) -> None:
-        """Also removes what a failed or killed save left behind."""
+    def _tidy(self) -> None:
+        """Removes old checkpoints, damaged ones, and what a failed or killed save left behind."""
+        steps = [step for step in self._steps() if step <= self._newest_whole][:KEPT]
         for match in sorted(self._files(), key=lambda match: match[2] != ".index"):
             if int(match[1]) not in steps or match[2] == "_temp" or match[3]:
                 storage.remove(self._folder / match[0])
