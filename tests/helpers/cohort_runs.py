@@ -1,8 +1,12 @@
 """`segment` with a stand-in for the model, and a user's ways of changing its output."""
 
+import json
+import re
+
 import nibabel as nib
 import numpy as np
-from label_stacks import CAVITY_RADII_MM, SLICE_MM, Thresholder, as_scan
+import synthetic_dicom
+from label_stacks import CAVITY_RADII_MM, PIXEL_MM, SLICE_MM, Thresholder, as_scan
 
 from tf_cardio.core import files
 from tf_cardio.io import discovery, nifti
@@ -18,8 +22,19 @@ def save(path, labels):
     return path
 
 
-def run(paths, output, segmenter=None, model="model", shard=(0, 1), series=()):
-    job = segment_job(lambda: segmenter or Thresholder(), model, series)
+def dicom_of(labels, number=1, **tags):
+    """The scan of `labels` as images of one series, slice by slice."""
+    scan = as_scan(labels).array.astype(np.uint16)
+    slices, frames = scan.shape[2:]
+    tags = {"PixelSpacing": [PIXEL_MM] * 2} | tags
+    images = synthetic_dicom.series(number, range(slices), frames=frames, **tags)
+    for image, place in zip(images, np.ndindex(slices, frames), strict=True):
+        image.set_pixel_data(np.ascontiguousarray(scan[..., *place].T), "MONOCHROME2", 16)
+    return images
+
+
+def run(paths, output, segmenter=None, model="model", shard=(0, 1), series=(), dicom_seg=False):
+    job = segment_job(lambda: segmenter or Thresholder(), model, series, dicom_seg)
     return runner.run_cohort(job, discovery.find_scans(paths, [output]), output, shard)
 
 
@@ -34,6 +49,13 @@ def correct(path, resave=lambda image: image):
 
 def rows(output, table="cases.csv"):
     return {row["case"]: row for row in files.read_csv(output / table)}
+
+
+def page_cases(output, page="report.html"):
+    """What the page holds of each case."""
+    text = (output / page).read_text("utf-8")
+    content = re.search(r'type="application/json">(.*?)</script>', text, re.DOTALL)[1]
+    return {case["name"]: case for case in json.loads(content)["cases"]}
 
 
 def edv(output, case="a", table="function.csv"):

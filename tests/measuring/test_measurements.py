@@ -85,6 +85,10 @@ def test_a_doubtful_base_widens_the_interval_until_it_is_flagged():
         measure_function(frames, doubt.Doubt(outline_ml, np.array([0, ml]))) for ml in (0, 300)
     )
     assert 0 <= unsure.lv_ef_low_percent < sure.lv_ef_low_percent < 60 < sure.lv_ef_high_percent
-    assert not uncertainty_flags(sure)
-    assert [flag.name for flag in uncertainty_flags(unsure)] == ["uncertain_ef"]
+    labels = ventricles()
+    labels.array[:, :, 1, 1] = 0
+    profile = profile_stack(labels.with_array(labels.array[:, :, ::-1]))
+    assert not uncertainty_flags(sure, profile)
+    (flag,) = uncertainty_flags(unsure, profile)
+    assert (flag.name, [place[:2] for place in flag.places]) == ("uncertain_ef", [(2, 1), (1, 0)])
     assert measure_function(frames).lv_ef_low_percent is None

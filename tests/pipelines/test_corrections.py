@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nibabel as nib
 import numpy as np
 import pytest
-from cohort_runs import CORRECTION_ML, correct, edv, rows, run, save
+from cohort_runs import CORRECTION_ML, correct, edv, page_cases, rows, run, save
 from label_stacks import Thresholder, cavity_ml, ventricles
 
 import tf_cardio
@@ -68,7 +68,7 @@ def test_a_correction_survives_and_is_measured(study, disturb, failures):
         assert rows(output, table)["a"]["edited"] == "yes"
         assert ("old_result" in rows(output, table)["a"]["flags"]) == bool(failures)
     assert rows(output)["a"]["confidence"] == ""
-    assert ">edited</mark>" in (output / "report.html").read_text()
+    assert page_cases(output)["a"]["is_edited"]
 
 
 def with_array(change, dtype):
@@ -173,14 +173,14 @@ def test_a_full_disk_leaves_the_old_result_whole(study, monkeypatch):
 def test_users_own_files_stay(study):
     scan, output, _ = study
     names = ["measurements.csv", "function.csv", "report.html", "a/curves.svg", "a/notes.txt"]
-    names += ["a/contours.jpg", "a/result.json", "a/scan.nii.gz", "a/segmentation_old.nii.gz"]
+    names += ["a/viewer.js", "a/result.json", "a/scan.nii.gz", "a/segmentation_old.nii.gz"]
     for name in names:
         (output / name).write_text("mine")
     save(scan, ventricles([1]))
     assert run([scan], output) == 0
     assert {(output / name).read_text() for name in names} == {"mine"}
     assert float(rows(output, "measurements.new.csv")["a"]["lv_volume_ml"]) == WHOLE_ML
-    assert "a/contours.new.jpg" in (output / "report.new.html").read_text()
+    assert page_cases(output, "report.new.html")["a"]["viewer"] == "viewer.new.js"
 
 
 def test_shards_measure_each_correction_in_a_moved_folder(tmp_path):

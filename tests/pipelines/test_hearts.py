@@ -41,7 +41,7 @@ def test_flags_failures_and_timing_come_through(tmp_path):
     assert reconstruct(tmp_path / "out", tmp_path / "3d") == 1
     before, after = rows(tmp_path / "out"), rows(tmp_path / "3d")
     assert {"base_not_covered", "low_confidence"} <= set(after["a"]["flags"].split(";"))
-    assert after["lost"]["error"] == before["lost"]["error"] != ""
+    assert f"{tmp_path}/{after['lost']['error']}" == before["lost"]["error"]
     assert "lost" in (tmp_path / "3d/report.html").read_text()
     times = [row["time_ms"] for row in files.read_csv(tmp_path / "3d/measurements.csv")]
     assert times == ["0", "40"]

@@ -142,6 +142,7 @@ def test_the_output_of_segment_comes_through_whole(tmp_path):
         {name: row | {"source": ""} for name, row in rows(tmp_path / folder).items()}
         for folder in ("segmented", "out")
     )
+    assert f"{tmp_path}/{after['b'].pop('error')}" == before["b"].pop("error")
     assert after == before
     assert "apex_not_covered" in after["a"]["flags"]
 

@@ -6,8 +6,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 import synthetic_dicom
-from cohort_runs import correct, rows, run, save
-from label_stacks import Thresholder, as_scan, cavity_ml, mass_g, ventricles
+from cohort_runs import correct, dicom_of, page_cases, rows, run, save
+from label_stacks import Thresholder, cavity_ml, mass_g, ventricles
 
 from tf_cardio.cli.main import main
 from tf_cardio.core import files
@@ -51,8 +51,7 @@ def test_a_cohort_gives_labels_tables_and_a_report(tmp_path, capsys):
     assert float(function["lv_ef_percent"]) == pytest.approx(75, abs=0.5)
     assert of_slice["lv_ef_percent"] == ""
     page = (output / "report.html").read_text()
-    for figure in ("contours.jpg", "curves.svg", "wall_thickness.svg"):
-        assert f'src="./cine/{figure}"' in page
+    for figure in ("contours.jpg", "curves.svg", "wall_thickness.svg", "viewer.js"):
         assert (output / "cine" / figure).stat().st_size
     assert "No heart found" in page
     cases = {row["case"]: row for row in files.read_csv(output / "cases.csv")}
@@ -103,24 +102,14 @@ def test_the_python_call_takes_paths_images_and_lists_and_writes_nothing(tmp_pat
 
 def test_importing_loads_neither_tensorflow_nor_matplotlib():
     code = "import sys, tf_cardio.pipelines.segment; "
-    code += "print({'tensorflow', 'matplotlib'} & {*sys.modules})"
+    code += "print({'tensorflow', 'matplotlib', 'highdicom'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def write_study(folder, patient, scales_by_series):
-    datasets = []
-    for number, scales in scales_by_series.items():
-        scan = as_scan(ventricles(scales)).array.astype(np.uint16)
-        tags = {
-            "PatientID": patient,
-            "StudyInstanceUID": f"1.{patient}",
-            "PixelSpacing": [1.25] * 2,
-        }
-        images = synthetic_dicom.series(number, range(10), frames=len(scales), **tags)
-        for dataset, place in zip(images, np.ndindex(scan.shape[2:]), strict=True):
-            dataset.set_pixel_data(np.ascontiguousarray(scan[..., *place].T), "MONOCHROME2", 16)
-        datasets += images
-    synthetic_dicom.write(folder, datasets)
+    tags = {"PatientID": patient, "StudyInstanceUID": f"1.{patient}"}
+    series = (dicom_of(ventricles(scales), n, **tags) for n, scales in scales_by_series.items())
+    synthetic_dicom.write(folder, [image for images in series for image in images])
 
 
 def test_a_folder_of_studies_and_the_choice_of_series(tmp_path, monkeypatch):
@@ -150,3 +139,55 @@ def test_a_readers_concern_is_a_flag_that_outlasts_a_correction(tmp_path, monkey
     correct(tmp_path / "out/a/segmentation.nii.gz")
     run([], tmp_path / "out")
     assert rows(tmp_path / "out")["a"]["flags"] == "partial_cycle"
+
+
+def test_timing_and_body_size_come_from_the_headers_and_outlast_a_correction(tmp_path):
+    labels, output = ventricles((1, 0.6, 0.8, 1)), tmp_path / "out"
+    stated = {"NominalInterval": 800, "PatientSize": 1.8, "PatientWeight": 80}
+    studies = {"a": stated, "bare": {}, "typed": {"HeartRate": 999, "PatientSize": 180}}
+    for name, tags in studies.items():
+        synthetic_dicom.write(tmp_path / name, dicom_of(labels, **tags))
+    assert run([tmp_path / name for name in studies], output) == 0
+    for _ in range(2):
+        row = {k: float(v) for k, v in rows(output)["a"].items() if v[:1].isdigit()}
+        assert (row["heart_rate_bpm"], row["bsa_m2"]) == (75, 2)
+        litres = row["lv_stroke_volume_ml"] * 75 / 1000
+        assert row["lv_cardiac_output_l_min"] == pytest.approx(litres, rel=1e-4)
+        indexed = [key for key in row if "_index_" in key]
+        assert len(indexed) == 8
+        for key in indexed:
+            whole = key.replace("cardiac_index", "cardiac_output").replace("_index", "")[:-3]
+            assert row[key] == pytest.approx(row[whole] / 2, rel=1e-4)
+        correct(output / "a/segmentation.nii.gz")
+        run([], output)
+    for name in ("bare", "typed"):
+        row = rows(output, "function.csv")[name]
+        assert not any(list(row.values())[list(row).index("heart_rate_bpm") : -4])
+
+
+def test_segments_csv_has_each_segment_or_only_its_ring(tmp_path):
+    def wall_mm(x, y):
+        return np.where(x < 0, 12, 6)
+
+    scan = save(tmp_path / "a.nii", ventricles(wall_mm=wall_mm))
+    for finds_rv in (True, False):
+        run([scan], tmp_path / "out", Thresholder(finds_rv), model=str(finds_rv))
+        table = {row["segment_name"]: row for row in files.read_csv(tmp_path / "out/segments.csv")}
+        assert [int(row["segment"]) for row in table.values()] == list(range(1, 18))
+        assert table["apex"]["wall_thickness_mm"] == table["apex"]["ring_thickness_mm"] == ""
+        for name, mm in (("mid inferoseptal", 12), ("mid anterolateral", 6)):
+            assert float(table[name]["ring_thickness_mm"]) == pytest.approx(9, abs=0.5)
+            cell = table[name]["wall_thickness_mm"]
+            assert float(cell) == pytest.approx(mm, abs=0.6) if finds_rv else cell == ""
+
+
+def test_a_failure_is_in_the_page_without_its_folders(tmp_path, monkeypatch):
+    (folder := tmp_path / "Jane Doe/her scans").mkdir(parents=True)
+    (tmp_path / "John Doe").symlink_to(folder)
+    monkeypatch.chdir(tmp_path)
+    for name in "abc":
+        (folder / f"{name} 1.nii").touch()
+    run([folder / "a 1.nii", "Jane Doe/her scans/b 1.nii", "John Doe/c 1.nii"], tmp_path / "out")
+    errors = [case["error"] for case in page_cases(tmp_path / "out").values()]
+    assert errors == [f"{name} 1.nii is empty; copy or export it again." for name in "abc"]
+    assert rows(tmp_path / "out")["a 1"]["error"].startswith(str(folder))

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,44 +7,39 @@ import pytest
 from label_stacks import as_scan, ventricles
 from PIL import ImageColor
 
-from tf_cardio.core.errors import Flag
 from tf_cardio.imaging.volume import Volume
-from tf_cardio.measuring import segments
-from tf_cardio.measuring.stack_profile import profile_stack
-from tf_cardio.report import contour_picture, page, plots
+from tf_cardio.measuring.measure_stack import measure_stack
+from tf_cardio.measuring.result import Provenance
+from tf_cardio.models.reconstructor.result import PlaneFit
+from tf_cardio.pipelines import reconstruct, segment_tables
+from tf_cardio.pipelines.cohort.tables import field_names
+from tf_cardio.report import case_figures, contour_picture, page, plots
+from tf_cardio.report.advice import ADVICE
 
-COLUMNS = [page.Column("mass", "Mass", "g"), page.Column("unused", "Unused")]
-
-
-def rendered(tmp_path, entries):
-    page.write_report(tmp_path / "report.html", "Title", COLUMNS, lambda: entries)
-    return (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_flagged_cases_come_first_on_an_offline_page(tmp_path):
-    text = rendered(
-        tmp_path,
-        [
-            page.Entry("fine", "old", {"mass": 120.6}),
-            page.Entry("broken", "old", error="Empty."),
-            page.Entry("doubtful", "new", flags=[Flag("low_confidence", "Unsure.")]),
-        ],
-    )
-    assert re.findall(r'aria-expanded="false">(\w+)', text) == ["doubtful", "broken", "fine"]
-    for words in ("research use only", "<td>121</td>", "2 different models"):
-        assert words in text
-    assert "Unused" not in text
-    assert "http" not in text
+PAGES = "segment", "reconstruct"
+ROOT = Path(__file__).parents[2]
 
 
-def test_users_text_stays_text(tmp_path):
-    name = '<b>"#?&'
-    figures = [page.Figure("a.svg", "")]
-    text = rendered(
-        tmp_path, [page.Entry(name, "", figures=figures, facts={"Source": name}, error=name)]
-    )
-    assert "<b>" not in text
-    assert 'src="./%3Cb%3E%22%23%3F%26/a.svg"' in text
+def test_every_flag_in_the_source_has_advice_and_is_in_the_manual():
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("tf_cardio/**/*.py"))
+    manual = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in PAGES)
+    tables = re.findall(r"^\| (?:Flag|Note) \|.*?\n\n", manual, re.DOTALL | re.MULTILINE)
+    first_cells = re.findall(r"^\|(.*?)\|", "".join(tables), re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == set(ADVICE)
+    assert set() < set(re.findall(r'Flag\(\s*"(\w+)"', source)) <= set(ADVICE)
+
+
+def test_the_manual_defines_every_column_and_no_other():
+    tables = segment_tables.TABLES, reconstruct._TABLES
+    written = {name for each in tables for columns in each.columns.values() for name in columns}
+    written |= {column.key for each in tables for column in each.layout.columns}
+    written |= {"case", "status", "decision", "comment", "error", "edited", "flags", "notes"}
+    cells = re.findall(r"^\|(.*?)\|", (ROOT / "docs/columns.md").read_text("utf-8"), re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", "".join(cells))) == {
+        "source",
+        *written,
+        *field_names(PlaneFit),
+    }
 
 
 def test_curves_break_at_unmeasured_frames():
@@ -68,18 +64,12 @@ def test_the_bullseye_has_the_standard_layout():
 def test_contours_lie_on_the_edges_with_the_rv_to_the_left():
     stored = ventricles([1], radii_mm=[25])
     labels = Volume(np.rot90(stored.array).repeat(2, axis=0), stored.affine * [0.5, 1, 1, 1])
-    profile = profile_stack(labels)
-    orientation = segments.find_orientation(labels, profile)
-    picture = np.asarray(
-        contour_picture.draw_contours(as_scan(labels), labels, profile, orientation, {"ED": 0})
-    )
+    result = measure_stack(labels, None, Provenance(""), True, "labels")
+    cine = case_figures.cine_of(result, as_scan(labels))
+    picture = np.asarray(contour_picture.draw_contours(cine.stack, cine.side_mm, {"ED": 0}))
     lv, wall, rv = (
-        np.argwhere((picture == ImageColor.getrgb(colour)).all(axis=2))
-        for colour in (
-            contour_picture.LV_COLOUR,
-            contour_picture.WALL_COLOUR,
-            contour_picture.RV_COLOUR,
-        )
+        np.argwhere((picture == ImageColor.getrgb(page.COLOURS[name])).all(axis=2))
+        for name in ("lv", "wall", "rv")
     )
     assert rv[:, 1].max() < wall[:, 1].min()
     assert np.ptp(lv, axis=0) / np.ptp(wall, axis=0) == pytest.approx([25 / 33] * 2, abs=0.03)

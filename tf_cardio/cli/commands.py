@@ -33,6 +33,9 @@ class Options:
     high_resolution_dir: str = setting("", "CVAE: also score these --dataset=ukdhp hearts.")
     shard: str = setting("0/1", "INDEX/COUNT: this job's part of the cohort, counted from 0.")
     series: tuple[int, ...] = setting((), "The numbers of the series to use, such as 7,8.")
+    dicom_seg: bool = setting(
+        False, "Also write DICOM SEG files. Unlike the rest, they carry the patient's identifiers."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _cohort(options: Options, arguments: list[str]) -> tuple[list[Path], Path, P
 def _segment(options: Options, given: Given, arguments: list[str]) -> int:
     from tf_cardio.pipelines.segment import segment_cohort
 
-    return int(segment_cohort(*_cohort(options, arguments), options.series) > 0)
+    return int(segment_cohort(*_cohort(options, arguments), options.series, options.dicom_seg) > 0)
 
 
 def _measure(options: Options, given: Given, arguments: list[str]) -> int:
@@ -169,9 +172,9 @@ COMMANDS = {
     ),
     "segment": Command(
         "Labels and measures short-axis scans: NIfTI, DICOM, or folders of patients.",
-        "PATH... --output_dir=DIR [--model_dir=DIR] [--series=N,N]",
+        "PATH... --output_dir=DIR [--model_dir=DIR] [--series=N,N] [--dicom_seg]",
         _segment,
-        ["output_dir", "model_dir", "shard", "series"],
+        ["output_dir", "model_dir", "shard", "series", "dicom_seg"],
     ),
     "measure": Command(
         "Measures anyone's short-axis label maps, with or without their scans.",

@@ -11,7 +11,7 @@ import pydicom
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
-from tf_cardio.io import nifti
+from tf_cardio.io import nifti, vitals
 from tf_cardio.io.study.picture import NOT_MAGNITUDE, Contrast, Image, PixelGrid, is_flow
 
 _PERSON = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyDate")
@@ -27,7 +27,7 @@ _TAGS = {
         *("AcquisitionDate", "AcquisitionTime", "FrameAcquisitionDateTime"),
         *("TriggerTime", "NominalCardiacTriggerDelayTime", "RescaleSlope", "RescaleIntercept"),
         *("ScanningSequence", "InversionTime", "InversionRecovery", "FlipAngle"),
-        *("EchoTime", "EffectiveEchoTime"),
+        *("EchoTime", "EffectiveEchoTime", "PatientSize", "PatientWeight"),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
     )
 }
@@ -151,6 +151,9 @@ def _image(sources: Sequence[pydicom.Dataset], path: Path, index: int) -> Image 
         beat_ms=_number(sources, "RRIntervalTimeNominal", "NominalInterval")
         or (rate_bpm and 60_000 / rate_bpm),
         frames_in_beat=int(_number(sources, "CardiacNumberOfImages")),
+        bsa_m2=vitals.body_surface_m2(
+            _number(sources, "PatientSize"), _number(sources, "PatientWeight")
+        ),
         slope=polarity * (_number(sources, "RescaleSlope") or 1),
         intercept=polarity * _number(sources, "RescaleIntercept"),
     )

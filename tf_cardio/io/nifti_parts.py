@@ -112,6 +112,7 @@ def _images_in(image: nib.Nifti1Pair, sidecar: Sidecar, path: Path) -> list[Imag
             acquired=(clock, number, int(frames > 1), frame * len(planes) + index),
             trigger_ms=start_ms + frame * interval_ms,
             beat_ms=sidecar.beat_ms,
+            bsa_m2=sidecar.bsa_m2,
             plane=plane,
             contrast=contrast,
         )

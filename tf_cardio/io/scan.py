@@ -1,6 +1,7 @@
 """A user's scan, however it was stored, as one clean stack, and the way back to its grid."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from nibabel.spatialimages import SpatialImage
 from tf_cardio.core.errors import CardioError, Flag
 from tf_cardio.imaging import axes
 from tf_cardio.imaging.volume import Volume
-from tf_cardio.imaging.voxel_grid import with_frames
-from tf_cardio.io import discovery, nifti, nifti_parts, nifti_subjects, stacked_frames
+from tf_cardio.imaging.voxel_grid import VoxelGrid, with_frames
+from tf_cardio.io import discovery, nifti, nifti_parts, nifti_subjects, stacked_frames, vitals
 from tf_cardio.io.sidecar import read_sidecar
 from tf_cardio.io.study import assembly, selection
 from tf_cardio.io.study.concerns import concerns, partial_cycle
@@ -48,6 +49,8 @@ class Scan:
         has_slice_positions: Whether each slice came with its place, so that no gap is unknown.
         concerns: Reasons for doubt that the headers or the layout give, one for each flag.
         series: Which of a study's series were used, which were left, and why.
+        heart_rate_bpm: None unless the input states it, as is `bsa_m2`, the body's surface area.
+        dicom_sources: For DICOM, the images behind `assembled_image`.
     """
 
     stack: Volume
@@ -60,10 +63,20 @@ class Scan:
     has_slice_positions: bool = False
     concerns: tuple[Flag, ...] = ()
     series: tuple[SeriesUse, ...] = ()
+    heart_rate_bpm: float | None = None
+    bsa_m2: float | None = None
+    dicom_sources: assembly.Sources | None = dataclasses.field(default=None, repr=False)
 
     def on_input_grid(self, labels: np.ndarray) -> nib.Nifti1Image:
         """Gives labels shaped like `stack.array` the input's shape and placement, as uint8."""
         return self._image(labels.astype(np.uint8, copy=False))
+
+    @property
+    def file_grid(self) -> VoxelGrid:
+        """That of `on_input_grid`, once it is saved and read again."""
+        image = self.on_input_grid(np.broadcast_to(np.uint8(0), self.stack.array.shape))
+        shape = [*(*image.shape, 1)[:3], math.prod(image.shape[3:])]
+        return VoxelGrid(shape, nifti.affine_mm(image).tolist())
 
     def assembled_image(self) -> nib.Nifti1Image:
         """The stack on the grid of `on_input_grid`; for DICOM, (columns, rows, slices, frames)."""
@@ -140,7 +153,7 @@ def _from_study(
 ) -> Scan:
     """Decodes the pixels of the short-axis cine alone. `series` overrides the choice of it."""
     chosen, rivals, uses = selection.find_short_axis(images, name, series)
-    cine, description = assembly.assemble(chosen, decode, kind, name)
+    cine, description, sources = assembly.assemble(chosen, decode, kind, name)
     stack, to_input_axes = _canonical(cine, slice_axis=2, name=name)
     check_spacing(stack, name)
     grid = nifti.to_image(cine if chosen.frames > 1 else cine.with_array(cine.array[..., 0])).header
@@ -149,6 +162,8 @@ def _from_study(
     grid.set_xyzt_units("mm", "sec")
     grid["pixdim"][4] = chosen.interval_ms / 1000
     slices = chosen.slices[:: int(to_input_axes[2, 1])]
+    firsts = [one.images[0] for one in chosen.present]
+    reach_ms = chosen.interval_ms * chosen.frames
     return Scan(
         stack=stack,
         frame_interval_ms=chosen.interval_ms or None,
@@ -160,6 +175,9 @@ def _from_study(
         has_slice_positions=True,
         concerns=tuple(concerns(chosen, rivals)),
         series=uses,
+        heart_rate_bpm=vitals.heart_rate_bpm([image.beat_ms for image in firsts], reach_ms),
+        bsa_m2=firsts[0].bsa_m2,
+        dicom_sources=sources if kind == "DICOM" else None,
     )
 
 
@@ -174,9 +192,13 @@ def _read_nifti(source: Path | SpatialImage, name: str) -> Scan:
     if sidecar.is_converted:
         # The labels' header must not pass the repetition time on as their frame interval.
         grid["pixdim"][4] = (interval_ms or 0) / 1000
-        flags = partial_cycle(frames, (interval_ms or 0) * frames, sidecar.beat_ms)
-        scan = dataclasses.replace(scan, concerns=flags)
-    return dataclasses.replace(scan, frame_interval_ms=interval_ms)
+        reach_ms = (interval_ms or 0) * frames
+        scan = dataclasses.replace(
+            scan,
+            concerns=partial_cycle(frames, reach_ms, sidecar.beat_ms),
+            heart_rate_bpm=vitals.heart_rate_bpm([sidecar.beat_ms], reach_ms),
+        )
+    return dataclasses.replace(scan, frame_interval_ms=interval_ms, bsa_m2=sidecar.bsa_m2)
 
 
 def _from_volume(volume: Volume, grid: nib.Nifti1Header, name: str) -> Scan:

@@ -11,6 +11,7 @@ from nibabel import Nifti1Header, Nifti1Pair
 from nibabel.spatialimages import SpatialImage
 
 from tf_cardio.core.errors import CardioError
+from tf_cardio.io import vitals
 from tf_cardio.io.subject import stem
 
 _FRAME_INTERVAL_RANGE_MS = (5.0, 250.0)
@@ -44,6 +45,10 @@ class Sidecar:
         """The R-R interval, which Siemens puts in a comment. Zero if it is not stated."""
         found = re.match(r"RR (\d{3,4})\b", self.text("ImageComments"))
         return float(found[1]) if found else 0.0
+
+    @property
+    def bsa_m2(self) -> float | None:
+        return vitals.body_surface_m2(self.number("PatientSize"), self.number("PatientWeight"))
 
     def frame_interval_ms(self, header: Nifti1Header) -> float | None:
         """Between the frames of the file that has this header."""

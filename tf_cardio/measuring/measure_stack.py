@@ -5,7 +5,7 @@ import numpy as np
 
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io.label_stack import LABEL_VALUES
-from tf_cardio.measuring import measurements, quality, segments
+from tf_cardio.measuring import derived, measurements, quality, segments
 from tf_cardio.measuring.doubt import Doubt
 from tf_cardio.measuring.result import Provenance, Segmentation, joined
 from tf_cardio.measuring.stack_profile import StackProfile, profile_stack
@@ -46,7 +46,10 @@ def measure_stack(
         profile, confidence, finds_rv, provenance.missing_slices, provenance.jumps, scan
     )
     if function and doubt:
-        flags += measurements.uncertainty_flags(function)
+        flags += measurements.uncertainty_flags(function, profile)
+    if function:
+        is_whole_beat = all(flag.name != "partial_cycle" for flag in flags)
+        function = derived.with_derived(function, frames, provenance, is_whole_beat)
     orientation = segments.find_orientation(stack, profile)
     return Segmentation(
         labels=image,
@@ -55,10 +58,12 @@ def measure_stack(
         measurements=frames,
         function=function,
         flags=joined(flag for flag in flags if flag.name not in quality.NOTE_NAMES),
-        notes=[flag for flag in flags if flag.name in quality.NOTE_NAMES],
+        notes=joined(flag for flag in flags if flag.name in quality.NOTE_NAMES),
         confidence=None if confidence is None else quality.mean_confidence(profile, confidence),
         wall_thickness_mm=segments.wall_thickness_mm(stack, profile, orientation),
         provenance=provenance,
+        profile=profile,
+        orientation=orientation,
     )
 
 

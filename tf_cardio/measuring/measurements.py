@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf_cardio.core.errors import Flag
+from tf_cardio.core.errors import Flag, Place
 from tf_cardio.imaging.labels import MYOCARDIUM_G_PER_ML
 from tf_cardio.measuring.doubt import WIDEST_INTERVAL_POINTS, Doubt
 from tf_cardio.measuring.stack_profile import StackProfile
@@ -37,7 +37,8 @@ class VentricularFunction:
     """A cine's function. Each ventricle is measured at its own largest and smallest frames.
 
     A single slice has only the frames and the LV's fractional area change. The ends of the
-    90% interval are None unless the recommended model drew the labels.
+    90% interval are None unless the recommended model drew the labels. The fields from
+    `heart_rate_bpm` on are None unless the input states the timing, or the height and weight.
     """
 
     ed_frame: int
@@ -56,6 +57,19 @@ class VentricularFunction:
     lv_ef_high_percent: float | None
     rv_ed_frame: int | None
     rv_es_frame: int | None
+    heart_rate_bpm: float | None = None
+    lv_cardiac_output_l_min: float | None = None
+    lv_peak_ejection_rate_ml_s: float | None = None
+    lv_peak_filling_rate_ml_s: float | None = None
+    bsa_m2: float | None = None
+    lv_edv_index_ml_m2: float | None = None
+    lv_esv_index_ml_m2: float | None = None
+    lv_stroke_volume_index_ml_m2: float | None = None
+    lv_mass_index_g_m2: float | None = None
+    lv_cardiac_index_l_min_m2: float | None = None
+    rv_edv_index_ml_m2: float | None = None
+    rv_esv_index_ml_m2: float | None = None
+    rv_stroke_volume_index_ml_m2: float | None = None
 
 
 def measure_frames(
@@ -116,6 +130,7 @@ def incomplete_flag(frames: Sequence[int]) -> Flag:
         "incomplete_frames",
         f"The LV is labelled only in part, and not measured, in frame{'s' * (len(frames) > 1)} "
         f"{', '.join(map(str, frames))}. If ES is among them, the ejection fraction is too low.",
+        tuple(Place(frame=frame) for frame in frames),
     )
 
 
@@ -156,14 +171,18 @@ def measure_function(
     )
 
 
-def uncertainty_flags(function: VentricularFunction) -> list[Flag]:
+def uncertainty_flags(function: VentricularFunction, profile: StackProfile) -> list[Flag]:
     low, high = function.lv_ef_low_percent, function.lv_ef_high_percent
     if low is None or high is None or high - low <= WIDEST_INTERVAL_POINTS:
         return []
-    reason = (
-        f"The ejection fraction could be {low:.0f} to {high:.0f}%. Check the base at ED and ES."
+    from_base = profile.base_to_apex.tolist()
+    bases = tuple(
+        Place(from_base.index(profile.lv_slices(frame)[0]), frame)
+        for frame in (function.es_frame, function.ed_frame)
     )
-    return [Flag("uncertain_ef", reason)]
+    return [
+        Flag("uncertain_ef", f"The ejection fraction could be {low:.0f} to {high:.0f}%.", bases)
+    ]
 
 
 def _lv_size(frame: FrameMeasurements) -> float:

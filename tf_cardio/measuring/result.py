@@ -11,10 +11,10 @@ import numpy as np
 from tf_cardio.core.errors import Flag, Place
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid
-from tf_cardio.io import nifti
 from tf_cardio.io.scan import Scan
-from tf_cardio.measuring import slice_gaps
+from tf_cardio.measuring import segments, slice_gaps
 from tf_cardio.measuring.measurements import FrameMeasurements, VentricularFunction
+from tf_cardio.measuring.stack_profile import StackProfile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Provenance:
         file_grid: That of the labels as they are written.
         stack_grid: That of the labels as they are measured.
         first_sizes: In place of a checksum: the LV in each frame, as version 0.1 measured it.
+        heart_rate_bpm: None unless the input states it, as is `bsa_m2`, the body's surface area.
     """
 
     description: str
@@ -43,10 +44,11 @@ class Provenance:
     file_grid: VoxelGrid | None = None
     stack_grid: VoxelGrid | None = None
     first_sizes: Sequence[float] = ()
+    heart_rate_bpm: float | None = None
+    bsa_m2: float | None = None
 
     @classmethod
     def of_scan(cls, scan: Scan) -> "Provenance":
-        stored, _ = nifti.read_with_grid(scan.on_input_grid(np.zeros_like(scan.stack.array, "u1")))
         return cls(
             description=scan.description,
             frame_interval_ms=scan.frame_interval_ms,
@@ -56,8 +58,10 @@ class Provenance:
             # Positions say for certain whether a slice is missing.
             jumps=[] if scan.has_slice_positions else slice_gaps.find_jumps(scan.stack),
             checksum=checksum(scan.stack),
-            file_grid=VoxelGrid.of(stored),
+            file_grid=scan.file_grid,
             stack_grid=VoxelGrid.of(scan.stack),
+            heart_rate_bpm=scan.heart_rate_bpm,
+            bsa_m2=scan.bsa_m2,
         )
 
     @classmethod
@@ -82,6 +86,8 @@ class Segmentation:
         notes: What else was noticed, and seldom changes them.
         confidence: (frames,) the Dice that the model expects of its labels; None for people's.
         wall_thickness_mm: (17,) at ED, in the order of the AHA's segments; NaN where not measured.
+        profile: Of `stack`, without the frames that are labelled only in part.
+        orientation: Where the septum and the anterior wall lie in `stack`; None without an RV.
         assembled_scan: For a scan in several files, that scan on the grid of `labels`.
         is_edited: Whether the labels were corrected after they were written.
         name: The case's name, as the commands give it. Empty for an image in memory.
@@ -98,6 +104,8 @@ class Segmentation:
     confidence: np.ndarray | None = dataclasses.field(repr=False)
     wall_thickness_mm: np.ndarray = dataclasses.field(repr=False)
     provenance: Provenance = dataclasses.field(repr=False)
+    profile: StackProfile = dataclasses.field(repr=False)
+    orientation: segments.Orientation | None = dataclasses.field(repr=False)
     assembled_scan: nib.Nifti1Image | None = dataclasses.field(default=None, repr=False)
     is_edited: bool = False
     name: str = ""
@@ -123,8 +131,9 @@ class Segmentation:
             self.flags,
             self.provenance,
             self.is_edited,
+            self.notes,
         ) | {
-            "notes": {note.name: note.reason for note in self.notes},
+            "segments": segments.rows(self.wall_thickness_mm, self.orientation is not None),
             "label_values": self.label_values,
             "labels_checksum": checksum(self.stack),
         }
@@ -136,22 +145,24 @@ def table_content(
     flags: Sequence[Flag],
     provenance: Provenance,
     is_edited: bool,
+    notes: Sequence[Flag] = (),
 ) -> dict[str, Any]:
     """What the tables need of any command's case. `function` is a dataclass, or None."""
     return {
         "frames": frames,
         "function": function and vars(function),
         "flags": {flag.name: flag.reason for flag in flags},
-        "places": {flag.name: flag.places for flag in flags if flag.places},
+        "notes": {note.name: note.reason for note in notes},
+        "places": {flag.name: flag.places for flag in (*flags, *notes) if flag.places},
         "edited": is_edited,
         "provenance": dataclasses.asdict(provenance),
     }
 
 
-def stored_flags(content: dict[str, Any]) -> list[Flag]:
-    """Those that `table_content` was given."""
-    places = content.get("places", {})
-    return [_flag(name, reason, places.get(name, ())) for name, reason in content["flags"].items()]
+def stored_flags(content: dict[str, Any], key: str = "flags") -> list[Flag]:
+    """Those that `table_content` was given as `key`, which may be "notes"."""
+    places, reasons = content.get("places", {}), content.get(key, {})
+    return [_flag(name, reason, places.get(name, ())) for name, reason in reasons.items()]
 
 
 def _flag(name: str, reason: str, places: Iterable[Sequence] = ()) -> Flag:

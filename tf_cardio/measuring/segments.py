@@ -1,6 +1,7 @@
 """LV wall thickness in the 17 segments of the American Heart Association's model."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -95,6 +96,21 @@ def wall_thickness_mm(
         first += count
     thickness[-1] = _apex_mm(labels, profile, last_cavity=slices[-1])
     return thickness
+
+
+def rows(thickness_mm: np.ndarray, is_oriented: bool) -> list[dict[str, Any]]:
+    """A row for each segment. Unless `is_oriented`, only the rings' thicknesses are known."""
+    rings = np.split(np.ma.masked_invalid(thickness_mm), np.cumsum(SEGMENTS_PER_RING))
+    cells = [(mm, ring.mean()) for ring in rings for mm in ring.tolist()]
+    return [
+        {
+            "segment": number,
+            "segment_name": name,
+            "wall_thickness_mm": mm if is_oriented or name == "apex" else None,
+            "ring_thickness_mm": None if ring_mm is np.ma.masked else float(ring_mm),
+        }
+        for number, (name, (mm, ring_mm)) in enumerate(zip(SEGMENT_NAMES, cells, strict=True), 1)
+    ]
 
 
 def _wall_along_rays(

@@ -16,7 +16,7 @@ from tf_cardio.imaging.metrics import dice
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid, with_frames
 from tf_cardio.io import label_stack, nifti, walk
-from tf_cardio.io.output_names import LABELS_FILE, RESULT_FILE, SCAN_FILE
+from tf_cardio.io.output_names import DICOM_SEG_FOLDER, LABELS_FILE, RESULT_FILE, SCAN_FILE
 from tf_cardio.io.scan import read_scan
 from tf_cardio.io.subject import Subject, identify
 from tf_cardio.measuring.measure_stack import measure_stack
@@ -27,9 +27,9 @@ from tf_cardio.pipelines.cohort.tables import flags_of
 from tf_cardio.report import case_figures
 
 # Raise this when a case's stored result, or the way it is measured, changes.
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
-_REVISED_FILES = (LABELS_FILE, RESULT_FILE, *(figure.file for figure in case_figures.FIGURES))
+_REVISED_FILES = (LABELS_FILE, RESULT_FILE, *case_figures.FILES, f"{DICOM_SEG_FOLDER}/*")
 CASE_FILES = (*_REVISED_FILES, SCAN_FILE)
 COMMANDS = ("segment", "measure")
 _SCAN_CHANGED = "scan_changed"
@@ -135,7 +135,7 @@ class CaseFolder:
         return dataclasses.replace(
             result,
             function=result.function and dataclasses.replace(result.function, **interval),
-            notes=[Flag(*note) for note in stored.get("notes", {}).items()],
+            notes=stored_flags(stored, "notes"),
             flags=flags + [flag for flag in result.flags if flag.name not in stored["flags"]],
             confidence=None if None in confidence else np.array(confidence),
             is_edited=stored["edited"],
@@ -144,7 +144,7 @@ class CaseFolder:
     def load(self) -> Segmentation:
         """The result for another command, with what the tables would say of it."""
         if self.record and self.stored is None:
-            raise CardioError(self.record.error)
+            raise CardioError(self.record.error_without_folders(self._cohort.path))
         result = self.read().with_flags(self._scan_changed(self._outdated))
         failed = flags_of(self.record)[-1:] if self.record and self.record.error else []
         return result.with_flags(failed)

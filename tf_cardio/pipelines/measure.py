@@ -130,7 +130,9 @@ def measure_source(
         stack = VoxelGrid.of(scan).sample(stack)
     else:
         scan = VoxelGrid.of(stack).sample(found.stack)
-        provenance = Provenance("", found.frame_interval_ms)
+        provenance = Provenance(
+            "", found.frame_interval_ms, heart_rate_bpm=found.heart_rate_bpm, bsa_m2=found.bsa_m2
+        )
     provenance = dataclasses.replace(
         provenance,
         description=(

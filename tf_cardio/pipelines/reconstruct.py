@@ -6,41 +6,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tf_cardio.core import files
+from tf_cardio.core import files, storage
 from tf_cardio.datasets import folders
 from tf_cardio.experiments.folders import fingerprint, load_reconstructor
-from tf_cardio.imaging import rays
+from tf_cardio.imaging.voxel_grid import with_frames
 from tf_cardio.io import nifti
 from tf_cardio.io.output_names import CONFIDENCE_FILE, RECONSTRUCTION_FILE
-from tf_cardio.measuring.result import table_content
-from tf_cardio.models.reconstructor.contours import find_contours
+from tf_cardio.measuring.result import checksum, table_content
 from tf_cardio.models.reconstructor.result import LVFunction, Reconstruction, Sizes, measure
+from tf_cardio.pipelines import reconstruct_figures
 from tf_cardio.pipelines.cohort import in_memory, runner
 from tf_cardio.pipelines.cohort.tables import Tables, field_names
 from tf_cardio.pipelines.measure import LabelSource, meanings_of
 from tf_cardio.pipelines.reconstruct_inputs import find_hearts, read_heart
-from tf_cardio.report import contour_picture, page, plane_picture, plots, view_3d
+from tf_cardio.report import page
 
 # Raise this when a case's stored result, or the way it is measured, changes.
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
 _PLANES_FILE = "planes.csv"
 _MESH_FILES = [f"{name}{end}.vtk" for name in ("myocardium", "cavity") for end in ("", "_es")]
-# Few enough for the page to index its vertices in 16 bits.
-_VIEW_VOXELS = 55
-_PLANES = page.Figure(
-    "planes.png",
-    "The given labels in grey, with their shifts corrected, under the result's endocardium "
-    "(orange) and epicardium (green).",
-    is_wide=True,
-)
-_CONFIDENCE = page.Figure(
-    "confidence.png", "The probability of myocardium, on cuts through the result.", is_wide=True
-)
-_VIEW = page.Figure("view.html", "The wall, with the given contours in blue. Drag to turn it.")
-_CURVES = page.Figure("curves.svg", "The cavity through the cycle.")
+_SHIPPED = "shipped/reconstructor"
 
 
 def _summarise(result: dict[str, Any]) -> dict[str, Any]:
@@ -53,21 +39,35 @@ def _summarise(result: dict[str, Any]) -> dict[str, Any]:
     return largest | margins | (result["function"] or {})
 
 
+_COLUMNS = (
+    page.Column("lv_volume_ml", "LV volume", "ml"),
+    page.Column("lv_volume_margin_ml", "± volume", "ml", beside="lv_volume_ml"),
+    page.Column("lv_esv_ml", "LV ESV", "ml"),
+    page.Column("lv_stroke_volume_ml", "LV SV", "ml"),
+    page.Column("lv_ef_percent", "LV EF", "%"),
+    page.Column("lv_mass_g", "LV mass", "g"),
+    page.Column("lv_mass_margin_g", "± mass", "g", beside="lv_mass_g"),
+    page.Column("planes", "Planes"),
+    page.Column("largest_shift_mm", "Largest shift", "mm", decimals=1),
+)
+_PLOTS = (
+    page.Plot("lv_volume_ml", "lv_mass_g"),
+    page.Plot("lv_volume_ml", "lv_ef_percent"),
+    page.Plot("lv_mass_g", "lv_mass_margin_g"),
+    page.Plot("lv_volume_ml", "largest_shift_mm"),
+)
+_CONVENTIONS = (
+    "Volume and mass are of the frame with the largest cavity, at 1.05 g/ml. ± is half of a 90% "
+    "interval, which covers the unseen shape between the planes and takes the labels as true. "
+    "Frames count from 0, and slices from 0 at the base."
+)
 _TABLES = Tables(
-    "Left ventricles in 3D",
-    [*field_names(Sizes)[:-1], "planes", "largest_shift_mm", "time_ms"],
-    field_names(LVFunction),
-    (
-        page.Column("lv_volume_ml", "LV volume", "ml, largest"),
-        page.Column("lv_volume_margin_ml", "±", "ml, 90%"),
-        page.Column("lv_esv_ml", "LV ESV", "ml"),
-        page.Column("lv_ef_percent", "LV EF", "%"),
-        page.Column("lv_mass_g", "LV mass", "g"),
-        page.Column("lv_mass_margin_g", "±", "g, 90%"),
-        page.Column("planes", "Planes"),
-        page.Column("largest_shift_mm", "Largest shift", "mm", decimals=1),
-    ),
-    (_PLANES, _CONFIDENCE, _VIEW, _CURVES),
+    {
+        "frames": [*field_names(Sizes)[:-1], "planes", "largest_shift_mm", "time_ms"],
+        "function": field_names(LVFunction),
+    },
+    page.Layout("Left ventricles in 3D", _COLUMNS, _PLOTS, _CONVENTIONS),
+    reconstruct_figures.FIGURES,
     _summarise,
 )
 
@@ -102,7 +102,7 @@ def reconstruct(
 def reconstruct_cohort(
     paths: Sequence[Path],
     output_dir: Path,
-    model_dir: Path | None = None,
+    model_dir: storage.Place | None = None,
     shard: tuple[int, int] = (0, 1),
     label_values: Sequence[str] = (),
 ) -> int:
@@ -112,8 +112,9 @@ def reconstruct_cohort(
     job = runner.Job(
         command="reconstruct",
         result_version=RESULT_VERSION,
-        model=fingerprint(model_dir, "shipped/reconstructor"),
-        case_files=(*own, *(figure.file for figure in _TABLES.figures)),
+        model=fingerprint(model_dir, _SHIPPED),
+        model_name=model_dir.name if model_dir else _SHIPPED,
+        case_files=(*own, *reconstruct_figures.FILES),
         load_model=functools.partial(load_reconstructor, model_dir),
         process=functools.partial(_reconstruct_case, meanings=meanings),
         join=_TABLES.write,
@@ -136,29 +137,10 @@ def _reconstruct_case(turn: runner.Turn, meanings: Mapping[int, int]) -> dict[st
         for name, mesh in result.meshes(frame).items():
             mesh.save(folder / f"{name}{ending}.vtk")
     files.write_csv(folder / _PLANES_FILE, map(vars, result.planes))
-    _write_figures(result, folder)
+    reconstruct_figures.write_figures(result, heart, folder)
     largest_mm = max(plane.shift_mm for plane in result.planes)
     facts = {"planes": len(result.planes), "largest_shift_mm": largest_mm}
     frames = [vars(sizes) | facts for sizes in result.measurements]
-    return table_content(frames, result.function, result.flags, result.provenance, result.is_edited)
-
-
-def _write_figures(result: Reconstruction, folder: Path) -> None:
-    planes, ventricle = result.estimate.planes, result.ventricle(result.estimate.frame)
-    extent = (rays.DIRECTIONS * ventricle.posterior.radii.max(0)).reshape(3, -1)
-    pose, size_mm = ventricle.pose.copy(), float(np.ptp(extent, axis=1).max())
-    pose[:3, 3] += pose[:3, :3] @ (extent.min(1) + extent.max(1)) / 2
-
-    def read(points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fields = ventricle.at(points_mm)
-        return fields.labels, fields.confidence
-
-    pictures = plane_picture.draw_planes(planes, pose, 1.25 * size_mm, read)
-    for figure, picture in zip((_PLANES, _CONFIDENCE), pictures, strict=True):
-        picture.save(folder / figure.file, compress_level=1)
-    wall, contours = ventricle.meshes(size_mm / _VIEW_VOXELS)["myocardium"], find_contours(planes)
-    files.write_text(folder / _VIEW.file, view_3d.view_page(wall, contours.points_mm, pose))
-    if function := result.function:
-        curve = {("LV", contour_picture.LV_COLOUR): [m.lv_volume_ml for m in result.measurements]}
-        marks = {"ED": function.ed_frame, "ES": function.es_frame}
-        files.write_text(folder / _CURVES.file, plots.curves_svg(curve, "ml", marks))
+    return table_content(
+        frames, result.function, result.flags, result.provenance, result.is_edited
+    ) | {"labels_checksum": checksum(with_frames(nifti.read_nifti(result.labels)))}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_cardio.core import own_files
+from tf_cardio.core import own_files, storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.imaging import label_meaning
 from tf_cardio.imaging.volume import Volume
@@ -75,7 +75,7 @@ def read_heart(sources: Sequence[Any], meanings: Mapping[int, int]) -> HeartPlan
 def _as_subject(source: Any) -> Any:
     """The usable subject of a path. Images and results stay as they are."""
     if isinstance(source, str | os.PathLike):
-        source, *others = find_hearts([source])
+        source, *others = find_hearts([storage.local(source)])
         if others:
             raise CardioError(f"{source.path.parent} holds several hearts; give it outside a list.")
     if isinstance(source, Subject) and source.error:

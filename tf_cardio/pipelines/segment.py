@@ -3,24 +3,30 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tf_cardio.core import storage
+from tf_cardio.core.errors import CardioError
+from tf_cardio.core.progress import say
 from tf_cardio.experiments.folders import fingerprint, load_segmenter
 from tf_cardio.io import discovery, nifti
-from tf_cardio.io.scan import read_scan
+from tf_cardio.io.output_names import DICOM_SEG_FOLDER
+from tf_cardio.io.scan import Scan, read_scan
 from tf_cardio.io.subject import Subject
 from tf_cardio.measuring.measure_stack import measure_stack
-from tf_cardio.measuring.measurements import FrameMeasurements, VentricularFunction
 from tf_cardio.measuring.result import Provenance, Segmentation
 from tf_cardio.models.segmenter.interface import Segmenter
-from tf_cardio.pipelines import case_folder
+from tf_cardio.pipelines import case_folder, segment_tables
 from tf_cardio.pipelines.case_folder import CaseFolder
 from tf_cardio.pipelines.cohort import in_memory, runner
-from tf_cardio.pipelines.cohort.tables import Tables, field_names
-from tf_cardio.report import case_figures, page
+
+_SHIPPED = "shipped/segmenter"
 
 
 def segment_scan(
@@ -28,6 +34,7 @@ def segment_scan(
     lend_model: Callable[[], contextlib.AbstractContextManager[Segmenter]],
     series: Sequence[int] = (),
     turn: runner.Turn | None = None,
+    dicom_seg: bool = False,
 ) -> tuple[Segmentation, dict[str, Any]]:
     """A scan's whole way. In a cohort's `turn` it is written too, and gives what to store."""
     # Read, and orient: one stack, from base to apex, however it was stored.
@@ -56,7 +63,10 @@ def segment_scan(
     folder = CaseFolder(turn.folder)
     is_corrected = folder.holds_correction_of(provenance, turn.is_input_unchanged, by_model)
     result = with_scan(folder.read(provenance, scan.stack) if is_corrected else by_model())
-    return result, folder.write(result, scan.stack, turn.draft, is_new=not is_corrected)
+    content = folder.write(result, scan.stack, turn.draft, is_new=not is_corrected)
+    if dicom_seg:
+        content["dicom_seg"] = _write_dicom_seg(result, scan, turn)
+    return result, content
 
 
 def segment(
@@ -87,18 +97,22 @@ def segment(
 def segment_cohort(
     paths: Sequence[Path],
     output_dir: Path,
-    model_dir: Path | None = None,
+    model_dir: storage.Place | None = None,
     shard: tuple[int, int] = (0, 1),
     series: Sequence[int] = (),
+    dicom_seg: bool = False,
 ) -> int:
     """Segments one shard (index from 0, count) of the cases in `paths`. Returns how many failed."""
+    if dicom_seg and not importlib.util.find_spec("highdicom"):
+        raise CardioError("--dicom_seg needs highdicom; install tf_cardio[dicom_seg].")
     load = functools.partial(load_segmenter, model_dir)
-    job = segment_job(load, fingerprint(model_dir, "shipped/segmenter"), series)
+    job = segment_job(load, fingerprint(model_dir, _SHIPPED), series, dicom_seg)
+    job = dataclasses.replace(job, model_name=model_dir.name if model_dir else _SHIPPED)
     return runner.run_cohort(job, discovery.find_scans(paths, [output_dir]), output_dir, shard)
 
 
 def segment_job(
-    load_model: Callable[[], Any], model: str, series: Sequence[int] = ()
+    load_model: Callable[[], Any], model: str, series: Sequence[int] = (), dicom_seg: bool = False
 ) -> runner.Job:
     """`model` is the fingerprint of what `load_model` gives."""
     return runner.Job(
@@ -107,45 +121,25 @@ def segment_job(
         model=model,
         case_files=case_folder.CASE_FILES,
         load_model=load_model,
-        process=lambda turn: segment_scan(turn.subject, turn.model, series, turn)[1],
-        join=_TABLES.write,
+        process=lambda turn: segment_scan(turn.subject, turn.model, series, turn, dicom_seg)[1],
+        join=segment_tables.TABLES.write,
         settings=",".join(map(str, sorted(series))),
         revision=case_folder.REVISION,
+        # Not among the settings, so that a rerun without the flag leaves the files.
+        required=["dicom_seg"] * dicom_seg,
     )
 
 
-_REPORT_COLUMNS = (
-    page.Column("lv_volume_ml", "LV volume", "ml"),
-    page.Column("lv_edv_ml", "LV EDV", "ml"),
-    page.Column("lv_esv_ml", "LV ESV", "ml"),
-    page.Column("lv_ef_percent", "LV EF", "%"),
-    page.Column("lv_ef_low_percent", "EF low", "90% interval"),
-    page.Column("lv_ef_high_percent", "EF high", "90% interval"),
-    page.Column("rv_volume_ml", "RV volume", "ml"),
-    page.Column("rv_edv_ml", "RV EDV", "ml"),
-    page.Column("rv_esv_ml", "RV ESV", "ml"),
-    page.Column("rv_ef_percent", "RV EF", "%"),
-    page.Column("lv_mass_g", "LV mass", "g"),
-    page.Column("lv_area_cm2", "LV area", "cm²", decimals=1),
-    page.Column("lv_area_change_percent", "Area change", "%"),
-    page.Column("confidence", "Confidence", "lowest frame", decimals=2),
-)
+def _write_dicom_seg(result: Segmentation, scan: Scan, turn: runner.Turn) -> bool:
+    if scan.dicom_sources is None:
+        say(f"{turn.folder.name}: no DICOM SEG, as the scan is not DICOM.")
+        return False
+    from tf_cardio.io import dicom_seg
 
-
-def _summarise(result: dict[str, Any]) -> dict[str, Any]:
-    frames = result["frames"]
-    largest = max(frames, key=lambda frame: frame["lv_volume_ml"] or frame["lv_area_cm2"] or 0)
-    confidences = [frame["confidence"] for frame in frames if frame["confidence"] is not None]
-    return (result["function"] or largest) | {"confidence": min(confidences, default=None)}
-
-
-_TABLES = Tables(
-    "Cardiac segmentation",
-    [*field_names(FrameMeasurements), "confidence"],
-    field_names(VentricularFunction),
-    _REPORT_COLUMNS,
-    case_figures.FIGURES,
-    _summarise,
-    "In labels from the shipped segmenter, papillary muscles count as blood and each ventricle "
-    "ends at its valves: a basal slice through a valve may count in part.",
-)
+    function = result.function
+    phases = {function.ed_frame: "ED", function.es_frame: "ES"} if function else {}
+    labelling = dicom_seg.Labelling(len(result.label_values), result.is_edited, phases)
+    labels = np.asarray(result.labels.dataobj)
+    labels = labels.reshape(*labels.shape[:3], -1)
+    dicom_seg.write(turn.draft / DICOM_SEG_FOLDER, labels, scan.dicom_sources, labelling)
+    return True

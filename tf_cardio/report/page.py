@@ -1,14 +1,19 @@
-"""A cohort's report: one offline page, whose pictures load only when their case is opened."""
+"""A cohort's report: one offline page, whose images load only when their case is opened."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+import tf_cardio
 from tf_cardio.core import files
 from tf_cardio.core.errors import Flag
+from tf_cardio.report.advice import ADVICE
+
+# Of the contours. Colour-blind readers can tell them apart, and they show on blood and on muscle.
+COLOURS = {"lv": "#d55e00", "wall": "#009e73", "rv": "#1e90ff"}
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tf_cardio.report"),
@@ -21,10 +26,37 @@ _TEMPLATES = jinja2.Environment(
 
 @dataclasses.dataclass(frozen=True)
 class Column:
+    """
+    Attributes:
+        is_main: Whether the table shows it before all are asked for.
+        beside: The column in whose line a case's page shows it. Two there are a range.
+    """
+
     key: str
     title: str
     unit: str = ""
     decimals: int = 0
+    is_main: bool = True
+    beside: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Plot:
+    """Two columns against each other. `should_agree` draws the line on which they are equal."""
+
+    x: str
+    y: str
+    should_agree: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What a command's report shows. Columns and plots that no case fills are left out."""
+
+    title: str
+    columns: Sequence[Column]
+    plots: Sequence[Plot]
+    conventions: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,50 +70,43 @@ class Figure:
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """One case. `values` go in the table, by column key; `facts` go under the figures."""
+    """One case.
+
+    Attributes:
+        labels: A fingerprint of them, by which a decision is known to be stale.
+        model: A fingerprint of the one that made them; empty if none did.
+        values: By column key.
+        viewer: The script in the case's folder that `viewer.write` made.
+        figures: Still pictures, for a case that has no `viewer`.
+        decision: The fields of a `Decision` that was saved in the folder.
+    """
 
     name: str
-    model: str
+    labels: str
+    model: str = ""
     values: Mapping[str, float | None] = dataclasses.field(default_factory=dict)
     flags: Sequence[Flag] = ()
+    notes: Sequence[Flag] = ()
+    viewer: str | None = None
     figures: Sequence[Figure] = ()
     facts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     error: str | None = None
     is_edited: bool = False
-
-    @property
-    def status(self) -> str:
-        return status(self.error, self.flags)
+    decision: Mapping[str, str] | None = None
 
 
 def status(error: str | None, flags: Sequence[Flag]) -> str:
     return "failed" if error is not None else "flagged" if flags else "unflagged"
 
 
-def write_report(
-    path: Path,
-    title: str,
-    columns: Sequence[Column],
-    entries: Callable[[], Iterable[Entry]],
-    conventions: str = "",
-) -> None:
-    """Streams `entries`, several times over, and leaves out the columns that no case fills."""
-    counts = dict.fromkeys(("flagged", "failed", "unflagged"), 0)
-    models: set[str] = set()
-    filled: set[str] = set()
-    for entry in entries():
-        counts[entry.status] += 1
-        filled.update(key for key, value in entry.values.items() if value is not None)
-        if entry.error is None and not entry.is_edited:
-            models.add(entry.model)
-    statuses = [status for status, count in counts.items() if count]
+def write_report(path: Path, layout: Layout, cohort_id: str, entries: Iterable[Entry]) -> None:
+    """Streams `entries`. The browser keeps a reader's decisions under `cohort_id`."""
     stream = _TEMPLATES.get_template("report.html").stream(
-        title=title,
-        conventions=conventions,
-        counts=counts,
-        model_count=len(models),
-        columns=[column for column in columns if column.key in filled],
-        entries=(entry for status in statuses for entry in entries() if entry.status == status),
+        title=layout.title,
+        colours=COLOURS,
+        cohort=dataclasses.asdict(layout)
+        | {"id": cohort_id, "version": tf_cardio.__version__, "advice": ADVICE},
+        cases=map(_content, entries),
     )
     with files.replacing(path) as temporary:
         stream.dump(str(temporary), encoding="utf-8")
@@ -89,3 +114,14 @@ def write_report(
 
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(**values)
+
+
+def _content(entry: Entry) -> dict[str, Any]:
+    return vars(entry) | {
+        "status": status(entry.error, entry.flags),
+        "values": {key: round(v, 4) for key, v in entry.values.items() if v is not None and v == v},
+        "flags": list(map(vars, entry.flags)),
+        "notes": list(map(vars, entry.notes)),
+        "figures": list(map(vars, entry.figures)),
+        "facts": list(entry.facts.items()),
+    }

@@ -196,7 +196,7 @@ def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
     voxels = (np.asarray(written.dataobj) == 2).sum((0, 1, 2))
     np.testing.assert_allclose(masses, voxels * 1.25**3 * 1.05e-3, rtol=1e-4)
     assert b"SPACE=RAS" in (out / "cine/myocardium_es.vtk").read_bytes()[:80]
-    assert "view.html" in (out / "report.html").read_text()
+    assert '"viewer": "viewer.js"' in (out / "report.html").read_text()
     main(command)
     assert "0 done, 1 up to date" in capsys.readouterr().out
 

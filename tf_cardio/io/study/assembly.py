@@ -1,5 +1,6 @@
 """A stack's images, from DICOM or from a converter's files, to one volume."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,7 +20,25 @@ _SAME_GRID_PIXELS = 0.1
 Decoder = Callable[[Sequence[Image]], dict[Image, np.ndarray]]
 
 
-def assemble(stack: Stack, decode: Decoder, kind: str, name: str) -> tuple[Volume, str]:
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """The image behind each frame of each slice that a volume on `grid` was assembled from."""
+
+    grid: PixelGrid
+    images: dict[int, Sequence[Image]]
+
+    def as_acquired(self, labels: np.ndarray, index: int) -> np.ndarray:
+        """Labels (columns, rows) of a slice, on its images' own pixels: (rows, columns)."""
+        plane = self.images[index][0].plane
+        if _is_on_grid(plane, self.grid):
+            return labels.T
+        from scipy import ndimage
+
+        to_grid = np.linalg.inv(from_matvec(*_from_grid(plane, self.grid)))
+        return ndimage.affine_transform(labels, to_grid, output_shape=plane.shape, order=0).T
+
+
+def assemble(stack: Stack, decode: Decoder, kind: str, name: str) -> tuple[Volume, str, Sources]:
     """(columns, rows, slices, frames) with absent slices interpolated, and what was read."""
     present = {index: one for index, one in enumerate(stack.slices) if one}
     planes = [one.plane for one in present.values()]
@@ -38,7 +57,8 @@ def assemble(stack: Stack, decode: Decoder, kind: str, name: str) -> tuple[Volum
     numbers = {image.series_number for images in frames.values() for image in images}
     what = f"{kind} series {', '.join(map(str, sorted(numbers)))}" if any(numbers) else kind
     notes = [f"{what}: {extent(len(stack.slices), stack.frames)}", *_notes(stack, grid)]
-    return Volume(array.transpose(3, 2, 0, 1), _affine(stack, grid)), "; ".join(notes)
+    volume = Volume(array.transpose(3, 2, 0, 1), _affine(stack, grid))
+    return volume, "; ".join(notes), Sources(grid, frames)
 
 
 def _agreement(grid: PixelGrid, planes: Sequence[PixelGrid]) -> tuple[int, int]:

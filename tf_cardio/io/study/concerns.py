@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tf_cardio.core.errors import Flag
+from tf_cardio.core.errors import Flag, Place
 from tf_cardio.io.study.cine_slices import Slice
 from tf_cardio.io.study.spacing import Stack
 
@@ -66,4 +66,4 @@ def partial_cycle(
         is_partial = 0 < reach_ms < _SHORTEST_BEAT_MS or start_ms > max(reach_ms / 5, 100)
         extent = f"cover {start_ms:.0f} to {reach_ms:.0f} ms of the beat"
     reason = f"The frames {extent}, so they may miss ED or ES, and the EF may be too low."
-    return (Flag("partial_cycle", reason),) if is_partial else ()
+    return (Flag("partial_cycle", reason, (Place(frame=frames - 1),)),) if is_partial else ()

@@ -65,6 +65,7 @@ class Image:
         trigger_ms: Time since the R wave; zero if not stated.
         beat_ms: The R-R interval; zero if not stated.
         frames_in_beat: How many images of this plane the scanner made; zero if not stated.
+        bsa_m2: The patient's body surface area.
     """
 
     path: Path
@@ -77,6 +78,7 @@ class Image:
     contrast: Contrast
     beat_ms: float = 0
     frames_in_beat: int = 0
+    bsa_m2: float | None = None
     slope: float = 1
     intercept: float = 0
 

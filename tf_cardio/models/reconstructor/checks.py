@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tf_cardio.core.errors import CardioError, Flag
+from tf_cardio.core.errors import CardioError, Flag, Place
 from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
 from tf_cardio.imaging.metrics import dice
@@ -69,20 +69,20 @@ def review(fit: Fit) -> Iterator[Flag]:
         )
     if (lengths > limits[:, 0]).any():
         index = lengths.argmax()
-        yield Flag("large_shift", f"{planes[index].name} was moved by {lengths[index]:.0f} mm.")
+        reason = f"{planes[index].name} was moved by {lengths[index]:.0f} mm."
+        yield Flag("large_shift", reason, (Place(plane=planes[index].name),))
     mismatch, name = max(_mismatches(fit.seen), default=(0, ""))
     text = f"The outlines of {name} and the planes that it crosses differ by {mismatch:.1f} mm"
     if mismatch > MISMATCH_MM[1]:
         raise CardioError(f"{text}: {_NOT_ONE_HEART}")
     if mismatch > MISMATCH_MM[0]:
-        yield Flag("planes_disagree", f"{text}.")
+        yield Flag("planes_disagree", f"{text}.", (Place(plane=name),))
     if layout.gap_mm:
-        slices = sorted(planes, key=lambda p: p.height_mm)
-        areas = [p.ventricle.sum() * p.pixel_mm**2 for p in slices if p.ventricle.any()]
+        slices = sorted((p for p in planes if p.ventricle.any()), key=lambda p: p.height_mm)
+        areas = [p.ventricle.sum() * p.pixel_mm**2 for p in slices]
         if areas[0] > APEX_WIDTH_SHARE**2 * max(areas):
-            yield Flag(
-                "apex_not_covered", "The most apical slice is wide: the LV may be cut short."
-            )
+            reason = "The most apical slice is wide: the LV may be cut short."
+            yield Flag("apex_not_covered", reason, (Place(plane=slices[0].name),))
 
 
 def _mismatches(seen: Observation) -> Iterator[tuple[float, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tf_cardio.core.errors import CardioError, Flag
+from tf_cardio.core.errors import CardioError, Flag, Place
 from tf_cardio.core.runtime import overlapped
 from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY
@@ -63,8 +63,9 @@ class Reconstructor:
         if len(frames) > 1:
             ventricles = overlapped(follow, frames)
         ventricles[frame] = ventricles[frame] or self.finish(fit)
-        if missing := sum(ventricle is None for ventricle in ventricles):
-            flags.append(Flag("empty_frames", f"{missing} frames have too few labels to measure."))
+        if empty := tuple(Place(frame=i) for i, found in enumerate(ventricles) if found is None):
+            reason = f"{len(empty)} frames have too few labels to measure."
+            flags.append(Flag("empty_frames", reason, empty))
         return Estimate(ventricles, frame, frames[frame], shifts_mm, flags)
 
     def _other_frame(self, planes: Sequence[Plane], fit: Fit, is_free: np.ndarray) -> Fit | None:

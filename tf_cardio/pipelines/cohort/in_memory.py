@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tf_cardio.core import storage
 from tf_cardio.core.runtime import overlapped
 from tf_cardio.io.subject import Subject, identify
 from tf_cardio.pipelines.cohort import case_names
@@ -27,7 +28,9 @@ def results(
     items = [
         item
         for given in (source if is_list else [source])
-        for item in (find([Path(given)]) if isinstance(given, str | os.PathLike) else [given])
+        for item in (
+            find([storage.local(given)]) if isinstance(given, str | os.PathLike) else [given]
+        )
     ]
     subjects = [item for item in items if isinstance(item, Subject)]
     _, names = case_names.assign(subjects, Path(os.devnull), {})

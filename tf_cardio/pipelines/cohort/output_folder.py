@@ -7,6 +7,8 @@ import hashlib
 import itertools
 import json
 import os
+import re
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,8 @@ class CaseRecord:
         contents: A digest of the input's bytes, by which it is known after a move.
         files: Those that belong to the result, by the names that they got.
         is_revision_error: Whether `error` is about a correction, rather than the input.
+        given_path: The input's, as `error` may name it.
+        version: Of tf_cardio, when it made `result`.
     """
 
     name: str
@@ -44,6 +48,24 @@ class CaseRecord:
     result: dict[str, Any] | None = None
     error: str | None = None
     is_revision_error: bool = False
+    given_path: str = ""
+    model_name: str = ""
+    version: str = ""
+
+    def error_without_folders(self, output_dir: Path) -> str | None:
+        """For a page that may be sent on. It keeps only the last part of each path."""
+        if self.error is None:
+            return None
+        # A name may hold spaces, so the folders that are known go first.
+        paths = Path(self.given_path), Path(self.source), output_dir / self.name
+        folders = {
+            os.path.join(*folder.parts[start:], "")  # noqa: PTH118
+            for path in paths
+            for folder in (path, *path.parents)
+            for start in range(len(folder.parts))
+        }
+        known = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        return re.sub(rf"(?:{known}|[^\s'\"(/\\]*[/\\])+", "", self.error)
 
 
 class CohortFolder:
@@ -56,6 +78,11 @@ class CohortFolder:
     def command(self) -> str | None:
         """The one whose results the folder holds."""
         return self._read_index().get("command")
+
+    @property
+    def id(self) -> str:
+        """Random. It outlasts reruns and moves, and says nothing of where the folder is."""
+        return self._read_index()["id"]
 
     def claim(self, subjects: Sequence[Subject], command: str) -> dict[str, Subject]:
         """Gives each subject a name that stays its own in this folder."""
@@ -75,7 +102,8 @@ class CohortFolder:
                 earlier = self._follow_moves(subjects, index)
                 cases, names = case_names.assign(subjects, self.path, earlier)
                 self._protect_inputs(cases)
-                index = {"command": command, "path": str(self.path), "names": names}
+                index = {"id": index.get("id") or uuid.uuid4().hex, "command": command}
+                index |= {"path": str(self.path), "names": names}
                 files.write_json(self._index_path, {"format": FORMAT_VERSION, **index})
         except OSError as error:
             raise CardioError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fnmatch
 import os
 import threading
 import zlib
@@ -12,6 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+import tf_cardio
 from tf_cardio.core import own_files
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.progress import say
@@ -48,7 +50,7 @@ class Revision:
     Attributes:
         is_needed: Whether the user has changed a case's folder since its record was made.
         write: From the case's folder to a draft. Returns the JSON content for the tables.
-        files: Those of the case's files that it stands in for.
+        files: Patterns of the case's files that it replaces, or makes out of date.
     """
 
     is_needed: Callable[[Path], bool]
@@ -64,11 +66,13 @@ class Job:
         command: One folder holds the results of one command.
         result_version: Of what `process` returns. Older results stay until they are done again.
         model: A fingerprint of the model.
-        case_files: Every file that `process` may write. Those that it doesn't are removed.
+        case_files: Patterns of all that `process` may write. Those that it doesn't are removed.
         load_model: Called once, and only if a case needs it. Its errors end the run.
         process: Takes a case from its input to its files. Returns the JSON content for `join`.
         join: Writes the cohort's tables. Each call of its argument streams the folder's records.
         settings: Any that change what is read.
+        model_name: What the report calls the model.
+        required: Keys without which a stored result is done again.
     """
 
     command: str
@@ -80,6 +84,8 @@ class Job:
     join: Callable[[Path, Callable[[], Iterator[CaseRecord]]], None]
     settings: str = ""
     revision: Revision | None = None
+    model_name: str = ""
+    required: Sequence[str] = ()
 
 
 def run_cohort(
@@ -143,6 +149,7 @@ class _Run:
             return (
                 (record.model, record.result_version) == (job.model, job.result_version)
                 and record.signature == output_folder.signature(subject) + job.settings
+                and all(key in (record.result or ()) for key in job.required)
                 and all((self._folder.path / name / file).exists() for file in record.files)
                 and not self.needs_revision(name)
             )
@@ -182,10 +189,18 @@ class _Run:
         is_unchanged = earlier is not None and earlier.signature == signature
         with own_files.writing(folder, stale=job.case_files) as draft:
             result = job.process(Turn(subject, folder, draft.path, is_unchanged, self._model))
-        source, written = _shown_source(subject), sorted(draft.placed.values())
         self._folder.write_record(
             CaseRecord(
-                name, source, signature, contents, job.model, written, job.result_version, result
+                name,
+                _shown_source(subject),
+                signature,
+                contents,
+                job.model,
+                sorted(draft.placed.values()),
+                job.result_version,
+                result,
+                model_name=case_names.printable(job.model_name),
+                version=tf_cardio.__version__,
             )
         )
 
@@ -195,12 +210,17 @@ class _Run:
         assert revision is not None
         with own_files.writing(folder, stale=revision.files) as draft:
             result = revision.write(folder, draft.path)
-        kept = [file for file in record.files if own_files.usual_name(file) not in revision.files]
+        kept = [
+            file
+            for file in record.files
+            if not any(fnmatch.fnmatchcase(own_files.usual_name(file), p) for p in revision.files)
+        ]
         self._folder.write_record(
             dataclasses.replace(
                 record,
                 files=sorted([*kept, *draft.placed.values()]),
                 result=result,
+                version=tf_cardio.__version__,
                 error=None if record.is_revision_error else record.error,
             )
         )
@@ -211,10 +231,13 @@ class _Run:
             say(f"{name}: {cause}")
         source = _shown_source(subject) if subject else ""
         record = self._folder.read_record(name) or CaseRecord(name, source)
+        given = case_names.printable(subject.path) if subject else ""
         # On a full disk the old record stays, and the next run tries again all the same.
         with contextlib.suppress(OSError):
             self._folder.write_record(
-                dataclasses.replace(record, error=cause, is_revision_error=subject is None)
+                dataclasses.replace(
+                    record, error=cause, is_revision_error=subject is None, given_path=given
+                )
             )
 
     @contextlib.contextmanager

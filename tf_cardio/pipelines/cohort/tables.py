@@ -1,17 +1,21 @@
 """The tables and the report that every command writes from its cases' records."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tf_cardio.core import files, own_files
 from tf_cardio.core.errors import Flag
 from tf_cardio.measuring.result import stored_flags
-from tf_cardio.pipelines.cohort.output_folder import CaseRecord
-from tf_cardio.report import page
+from tf_cardio.pipelines.cohort import decisions
+from tf_cardio.pipelines.cohort.decisions import Decision
+from tf_cardio.pipelines.cohort.output_folder import CaseRecord, CohortFolder
+from tf_cardio.report import page, viewer
 
 _LAST_COLUMNS = ("edited", "flags", "notes", "source")
+# By the key of their rows in a case's result.
+_FILES = {"frames": "measurements.csv", "function": "function.csv", "segments": "segments.csv"}
 
 
 def field_names(row_type: type) -> list[str]:
@@ -30,82 +34,100 @@ def flags_of(record: CaseRecord) -> list[Flag]:
 
 @dataclasses.dataclass(frozen=True)
 class Tables:
-    """`summarise` gives a result's values in the report, by the keys of `report_columns`."""
+    """
+    Attributes:
+        columns: Those of each table but cases.csv, by the key of its rows in a result.
+        summarise: Gives a result's values, by the keys of the layout's columns.
+    """
 
-    title: str
-    frame_columns: Sequence[str]
-    function_columns: Sequence[str]
-    report_columns: Sequence[page.Column]
+    columns: Mapping[str, Sequence[str]]
+    layout: page.Layout
     figures: Sequence[page.Figure]
     summarise: Callable[[dict[str, Any]], dict[str, Any]]
-    conventions: str = ""
 
     def write(self, output_dir: Path, records: Callable[[], Iterator[CaseRecord]]) -> None:
         def rows(key: str) -> Iterator[dict]:
             for record in records():
-                if record.result and (found := record.result[key]):
+                if record.result and (found := record.result.get(key)):
+                    shared = _shared_cells(record)
                     for row in found if isinstance(found, list) else [found]:
-                        yield row | _shared_cells(record)
+                        yield row | shared
 
-        def entries() -> Iterator[page.Entry]:
-            return (self._entry(record, output_dir / record.name) for record in records())
-
-        with own_files.writing(output_dir, stale=["function.csv"]) as draft:
+        labels = {record.name: decisions.fingerprint(record) for record in records()}
+        decided = decisions.read_decisions(output_dir, labels)
+        with own_files.writing(output_dir, stale=_FILES.values()) as draft:
 
             def write_table(name: str, content: Iterator[dict], columns: Sequence[str]) -> None:
                 files.write_csv(draft.path / name, content, ["case", *columns, *_LAST_COLUMNS])
 
-            write_table("measurements.csv", rows("frames"), self.frame_columns)
-            if any(rows("function")):
-                write_table("function.csv", rows("function"), self.function_columns)
-            keys = [column.key for column in self.report_columns]
-            write_table("cases.csv", map(self._case_row, records()), ["status", *keys, "error"])
-            page.write_report(
-                draft.path / "report.html",
-                self.title,
-                self.report_columns,
-                entries,
-                self.conventions,
+            for key, columns in self.columns.items():
+                if key == "frames" or any(rows(key)):
+                    write_table(_FILES[key], rows(key), columns)
+            keys = [column.key for column in self.layout.columns]
+            write_table(
+                "cases.csv",
+                (self._case_row(record, decided.get(record.name)) for record in records()),
+                ["status", "decision", "comment", *keys, "error"],
             )
+            entries = (self._entry(r, output_dir, decided.get(r.name)) for r in records())
+            cohort_id = CohortFolder(output_dir).id
+            page.write_report(draft.path / "report.html", self.layout, cohort_id, entries)
 
-    def _case_row(self, record: CaseRecord) -> dict[str, Any]:
+    def _values(self, record: CaseRecord) -> dict[str, Any]:
         values = self.summarise(record.result) if record.result else {}
-        row = {column.key: values.get(column.key) for column in self.report_columns}
-        status = page.status(record.error, flags_of(record))
-        return row | {"status": status, "error": record.error} | _shared_cells(record)
+        return {column.key: values.get(column.key) for column in self.layout.columns}
 
-    def _entry(self, record: CaseRecord, folder: Path) -> page.Entry:
-        facts = {"Source": record.source}
-        if record.result is None:
-            return page.Entry(record.name, record.model, facts=facts, error=record.error)
-        provenance = record.result["provenance"]
-        facts |= {
-            "Notes": "\n".join(_notes_of(record).values()),
-            "Read": provenance["description"],
-            "Series": "\n".join(provenance.get("series", ())),
+    def _case_row(self, record: CaseRecord, decision: Decision | None) -> dict[str, Any]:
+        return {
+            "status": page.status(record.error, flags_of(record)),
+            "decision": decision and decision.on(decisions.fingerprint(record)),
+            "comment": decision and decision.comment,
+            "error": record.error,
+            **self._values(record),
+            **_shared_cells(record),
         }
-        facts["Model"] = record.model[:12]
-        if function := record.result["function"]:
-            facts["Frames"] = f"ED {function['ed_frame']}, ES {function['es_frame']}"
+
+    def _entry(self, record: CaseRecord, output_dir: Path, decision: Decision | None) -> page.Entry:
+        entry = page.Entry(
+            record.name,
+            decisions.fingerprint(record),
+            error=record.error_without_folders(output_dir),
+            decision=vars(decision) if decision else None,
+        )
+        if record.result is None:
+            return entry
+        folder, is_edited = output_dir / record.name, record.result["edited"]
         placed = {own_files.usual_name(f): f for f in record.files if (folder / f).exists()}
-        return page.Entry(
-            name=record.name,
-            model=record.model,
-            values=self.summarise(record.result),
+        stills = [] if viewer.FILE in placed else [f for f in self.figures if f.file in placed]
+        return dataclasses.replace(
+            entry,
+            model="" if is_edited or record.error else record.model[:12],
+            values=self._values(record),
             flags=flags_of(record),
-            figures=[
-                dataclasses.replace(f, file=placed[f.file])
-                for f in self.figures
-                if f.file in placed
-            ],
-            facts={name: text for name, text in facts.items() if text},
-            error=record.error,
-            is_edited=record.result["edited"],
+            notes=stored_flags(record.result, "notes"),
+            viewer=placed.get(viewer.FILE),
+            figures=[dataclasses.replace(figure, file=placed[figure.file]) for figure in stills],
+            facts=_facts(record, record.result),
+            is_edited=is_edited,
         )
 
 
-def _notes_of(record: CaseRecord) -> dict[str, str]:
-    return (record.result or {}).get("notes", {})
+def _facts(record: CaseRecord, result: dict[str, Any]) -> dict[str, str]:
+    function, provenance = result["function"] or {}, result["provenance"]
+    phases = [
+        f"{side} at {function[f'{key}ed_frame']} (ED) and {function[f'{key}es_frame']} (ES)"
+        for side, key in (("LV", ""), ("RV", "rv_"))
+        if function.get(f"{key}ed_frame") is not None
+    ]
+    model = f"{record.model_name} ({record.model[:12]})" if record.model_name else record.model[:12]
+    facts = {
+        "Read": provenance["description"],
+        "Series": "\n".join(provenance.get("series", ())),
+        "Frames": "; ".join(phases),
+        "Model": model or "None: the labels were given",
+        "Version": record.version and f"tf_cardio {record.version}",
+    }
+    return {name: text for name, text in facts.items() if text}
 
 
 def _shared_cells(record: CaseRecord) -> dict[str, str]:
@@ -113,6 +135,6 @@ def _shared_cells(record: CaseRecord) -> dict[str, str]:
         "case": record.name,
         "edited": "yes" if record.result and record.result["edited"] else "",
         "flags": ";".join(flag.name for flag in flags_of(record)),
-        "notes": ";".join(_notes_of(record)),
+        "notes": ";".join((record.result or {}).get("notes", ())),
         "source": record.source,
     }

@@ -1,60 +1,44 @@
-"use strict";
-const table = document.querySelector("table");
-const filter = document.getElementById("filter");
-const more = document.getElementById("more");
-const pageSize = Number(table.dataset.pageSize);
-const collator = new Intl.Collator(undefined, { numeric: true });
-let cases = Array.from(table.tBodies);
-let limit = pageSize;
+// Which page the address stands for.
 
-const cellText = (body, column) => body.rows[0].cells[column].textContent.trim();
+let address = null;
 
-function show() {
-  const wanted = filter.value.trim().toLowerCase().replaceAll("_", " ");
-  const lastColumn = table.tHead.rows[0].cells.length - 1;
-  let matches = 0;
-  for (const body of cases) {
-    const text = `${cellText(body, 0)} ${cellText(body, lastColumn)}`;
-    const isMatch = text.toLowerCase().replaceAll("_", " ").includes(wanted);
-    body.hidden = !isMatch || ++matches > limit;
+// At once, so that the next key already goes to the next case.
+function navigate(hash) {
+  location.hash = hash;
+  route();
+}
+
+function route() {
+  if (address === location.hash) return;
+  address = location.hash;
+  const entry = isAlone ? cases[0] : caseNamed.get(new URLSearchParams(address.slice(1)).get("case"));
+  const left = current.entry;
+  $("cohort").hidden = Boolean(entry);
+  $("case").hidden = !entry;
+  document.title = entry ? `${entry.name} · ${cohort.title}` : cohort.title;
+  if (entry) {
+    if (!left || !current.queue.includes(entry)) current.queue = table.listed.includes(entry) ? table.listed : table.ranked;
+    showCase(entry);
+    $("name").focus();
+    scrollTo(0, 0);
+  } else {
+    closeCase();
+    showCohort();
+    $("cases").tBodies[0].rows[table.listed.indexOf(left)]?.querySelector("a").focus();
   }
-  more.hidden = matches <= limit;
-  more.textContent = `Show more (${matches - limit} left)`;
 }
 
-function sortBy(heading) {
-  const sign = heading.ariaSort === "ascending" ? -1 : 1;
-  for (const other of heading.parentNode.cells) other.ariaSort = null;
-  heading.ariaSort = sign > 0 ? "ascending" : "descending";
-  const compare = heading.classList.contains("text") ? collator.compare : (a, b) => a - b;
-  // Empty cells come last in both directions.
-  cases = cases
-    .map((body) => [cellText(body, heading.cellIndex), body])
-    .sort(([a], [b]) => (a && b ? sign * compare(a, b) : !a - !b))
-    .map(([, body]) => body);
-  table.replaceChildren(table.tHead);
-  show();
-  for (const body of cases) table.append(body);
-}
-
-function toggle(body) {
-  const detail = body.querySelector(".detail");
-  if (detail) detail.remove();
-  else body.append(body.querySelector("template").content.cloneNode(true));
-  body.querySelector("button").ariaExpanded = String(!detail);
-}
-
-table.addEventListener("click", ({ target }) => {
-  const heading = target.closest("thead th");
-  if (heading) {
-    sortBy(heading);
-    heading.firstChild.focus();
-  } else if (target.closest("tbody tr:first-child")) toggle(target.closest("tbody"));
+history.scrollRestoration = "manual";
+document.body.classList.toggle("alone", Boolean(isAlone));
+recallDecisions();
+prepareCohort();
+prepareCase();
+addEventListener("hashchange", route);
+// Another tab has decided something.
+addEventListener("storage", () => {
+  recallDecisions();
+  if (!current.entry) return showCohort();
+  $("comment").value = current.entry.latest?.comment ?? "";
+  showDecision(current.entry);
 });
-filter.addEventListener("input", show);
-more.addEventListener("click", () => {
-  limit *= 2;
-  show();
-});
-show();
-if (cases.length <= 3) cases.forEach(toggle);
+route();
