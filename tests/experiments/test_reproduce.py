@@ -3,13 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
+from walls import shell
 
 from tf_cardio.cli.main import main
 from tf_cardio.core import files
-from tf_cardio.experiments import evaluation, statistics
-from tf_cardio.experiments.reproduce import claims, tables
-from tf_cardio.experiments.reproduce.results import Results
-from tf_cardio.experiments.reproduce.rows import Row, rows_of
+from tf_cardio.experiments import evaluation
+from tf_cardio.experiments.cvae import scores
+from tf_cardio.experiments.reproduce.rows import rows_of
 
 TRIAL = "--dataset=phantom", "--steps=3", "--frames=ED", "--batch_size=2"
 
@@ -21,6 +21,8 @@ def test_cvae_rows_run_once_and_compare(tmp_path, capsys, monkeypatch):
     assert [row["model"] for row in table] == ["CVAE_1", "interpolation"]
     assert table[0]["paper_dice"] == "78.08 ± 0.33"
     assert float(table[1]["dice"]) > 0.85
+    summary = evaluation.read_evaluation(tmp_path / "rows/cvae_1").summary
+    assert summary["blur_mm"] in scores.BLURS_MM and summary["metrics"]["blur_brier_ml"]["n"] == 2
     assert "generated phantoms" in (tmp_path / "table.tex").read_text()
     assert {path.stem for path in tmp_path.glob("*.png")} == {"curves", "figure_2_phantom"}
 
@@ -58,34 +60,30 @@ def test_crf_row_shares_the_vanilla_network(tmp_path, monkeypatch):
 @pytest.mark.parametrize("method", ["cvae", "dnls"])
 @pytest.mark.parametrize("schedule", ["short", "paper"])
 def test_rows_of_a_table_get_equal_training(method, schedule):
-    settings = [row.settings(schedule, {}) for row in rows_of(method) if not row.is_brief]
+    settings = [row.settings(schedule, {}) for row in rows_of(method, has_twins=False)]
     assert len({(s.steps, s.batch_size, s.frames) for s in settings if "steps" in s.names()}) == 1
     assert len(set(settings)) == len(settings)
 
 
-def write_row(folder, row, dice):
-    lines = [{"subject": f"s{i}", "frame": "ED", "dice": float(d)} for i, d in enumerate(dice)]
-    files.write_csv(folder / "rows" / row.name / "metrics.csv", lines)
-    summary = {
-        "format_version": 1,
-        "metrics": {"dice": statistics.summarise(lines, "dice")},
-        "settings": row.settings("short", {}).portable(),
-        **dict.fromkeys(("subjects", "training_subjects", "hardware"), 10),
+def test_long_schedule_is_for_the_main_rows_alone():
+    steps = {
+        row.name: getattr(row.settings("long", {}), "steps", 0)
+        for row in (*rows_of("cvae"), *rows_of("dnls"))
     }
-    files.write_json(folder / "rows" / row.name / "summary.json", summary)
+    long = {name.rpartition("/")[0] or name for name in steps if steps[name] == 30_000}
+    seeds = {"cvae_123", "cvae_123_seed1", "tl_net", "tl_net_seed1"}
+    assert long == {*seeds, "ae", "cvae_1", "regressor", "derived_rv_wall"}
+    assert steps["cvae_123_brief"] == steps["cvae_12"] == 3000
+    assert steps["derived_rv_wall/vanilla_cnn"] == steps["derived_rv_wall/dnls"]
 
 
-def test_verdicts_follow_the_numbers(tmp_path):
-    base = np.linspace(0.7, 0.9, 10)
-    write_row(tmp_path, Row("cvae_123"), base + 0.01)
-    write_row(tmp_path, Row("cvae_123", seed=1), base + 0.03)
-    write_row(tmp_path, Row("tl_net"), base)
-    write_row(tmp_path, Row("interpolation"), base + 0.05)
-    write_row(tmp_path, Row("pcvae_123"), base + 0.04)
-    results = Results("cvae", tmp_path)
-    found = {line["Claim"]: line["Verdict"] for line in claims.verdicts(results)}
-    assert found["The CVAE beats TL-net"] == "held"
-    assert found["Not in the paper: the CVAE beats interpolation"] == "didn't hold"
-    assert found["Pretraining the view encoder doesn't help"] == "didn't hold"
-    assert found["Three views beat one"] == "not run yet"
-    assert "| CVAE_123 | 2 | 82.00 ± 2.13 | 87.92 ± 0.15 |" in tables.write_tables(results)
+def test_map_metrics_by_hand():
+    truth, result = np.array([1, 1, 0, 0, 0, 0], bool), np.array([1, 0, 1, 0, 0, 0], bool)
+    found = scores.map_metrics(np.array([1, 0.5, 1, 0, 0, 0]), result, truth)
+    # One of the two errors is doubted. The other hides among five voxels that are sure.
+    assert found == pytest.approx({"brier_ml": 1.25 * 0.00288, "error_precision": 1.2 / 2})
+
+
+def test_blur_is_wider_for_a_worse_prediction():
+    near, far = (scores.best_blur_mm([(np.roll(shell(), n, 0), shell())]) for n in (0, 3))
+    assert near == scores.BLURS_MM[0] < far

@@ -39,6 +39,7 @@ CVAE_PAPER = {
     "frames": ("ED",),
 }
 BOTH = {"learning_rate_decay": "constant", "weight_decay": 0, "precision": "float32"}
+PUBLISHED_DNLS = [name for name, cells in TABLE_1.items() if len(cells) > 1]
 PUBLISHED_ROWS = [name for name, cells in TABLE_I.items() if len(cells) > 1]
 
 
@@ -62,7 +63,7 @@ def test_every_name_on_the_page_exists():
 @pytest.mark.parametrize(
     ("flag", "paper"),
     [
-        *((f"--flagfile=flags/{name}.cfg", DNLS_PAPER) for name in TABLE_1),
+        *((f"--flagfile=flags/{name}.cfg", DNLS_PAPER) for name in PUBLISHED_DNLS),
         *((f"--flagfile=flags/{name}.cfg", CVAE_PAPER) for name in PUBLISHED_ROWS),
         ("--model=dnls", DNLS_PAPER),
         ("--model=cvae", CVAE_PAPER),

@@ -11,6 +11,7 @@ from scipy import stats
 from tf_cardio.core.errors import CardioError
 
 BOOTSTRAP_RESAMPLES = 10_000
+_RESAMPLES_AT_ONCE = 500
 KEY_COLUMNS = ("subject", "frame", "group")
 
 Rows = Iterable[Mapping[str, Any]]
@@ -55,7 +56,8 @@ def compare(a: Mapping[str, float], b: Mapping[str, float]) -> Comparison:
     if len(differences) < 2:
         raise CardioError("Fewer than two subjects are in both; evaluate both on the same data.")
     rng = np.random.default_rng(0)
-    means = [rng.choice(differences, len(differences)).mean() for _ in range(BOOTSTRAP_RESAMPLES)]
+    size = (_RESAMPLES_AT_ONCE, len(differences))
+    means = [rng.choice(differences, size).mean(1) for _ in range(BOOTSTRAP_RESAMPLES // size[0])]
     low, high = map(float, np.percentile(means, (2.5, 97.5)))
     p = float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
     return Comparison(float(differences.mean()), low, high, p, len(differences))

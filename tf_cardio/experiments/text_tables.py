@@ -8,7 +8,14 @@ from tf_cardio.core import files
 
 Table = Sequence[Mapping[str, str]]
 
-_LATEX = {"±": r"$\pm$", "α": r"$\alpha$", "~": r"$\sim$", "\\": r"\textbackslash{}", "^": r"\^{}"}
+_LATEX = {
+    "−": "$-$",
+    "±": r"$\pm$",
+    "α": r"$\alpha$",
+    "~": r"$\sim$",
+    "\\": r"\textbackslash{}",
+    "^": r"\^{}",
+}
 
 
 def number(value: float | None) -> str:
@@ -45,7 +52,7 @@ def latex(table: Table, caption: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"[&%$#_{}±α~\\^]", lambda match: _LATEX.get(match[0], "\\" + match[0]), text)
+    return re.sub(r"[&%$#_{}−±α~\\^]", lambda match: _LATEX.get(match[0], "\\" + match[0]), text)
 
 
 def write_table(stem: Path, table: Table, caption: str) -> None:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
 from tf_cardio.core import files
 
@@ -60,29 +62,59 @@ def segmentation_figure(
     return figure
 
 
+def draw_phi(panel: Axes, phi: np.ndarray, levels: Sequence[float]) -> AxesImage:
+    """φ (H, W) with its two levels."""
+    shown = panel.imshow(phi.T, cmap="coolwarm", vmin=-16, vmax=24)
+    panel.contour(phi.T, levels, colors=[CAVITY_COLOUR, WALL_COLOUR], linewidths=1)
+    return shown
+
+
+def level_set_figure(*fields: np.ndarray, levels: Sequence[float], title: str) -> Figure:
+    """One slice's image, P_R (H, W, 3), g and φ in a row, then the contours that they give."""
+    image, P_R, g, phi = fields
+    figure, ((scan, regions, edges, height, contours),) = panels(1, 5)
+    scan.imshow(image.T, cmap="gray")
+    colours = np.array([to_rgb(colour) for colour in (CAVITY_COLOUR, WALL_COLOUR, "black")])
+    regions.imshow((P_R @ colours).clip(0, 1).swapaxes(0, 1))
+    edges.imshow(g.T, cmap="gray", vmin=0, vmax=1)
+    figure.colorbar(draw_phi(height, phi, levels), ax=height, shrink=0.7)
+    draw_contours(contours, image, phi <= levels[0], phi <= levels[1])
+    for panel, name in zip(
+        figure.axes, ("Scan", "Regions", "Edges", "φ", "Contours"), strict=False
+    ):
+        panel.set_title(name)
+    figure.suptitle(title, fontsize=10)
+    return figure
+
+
 def reconstruction_figure(
     truth: np.ndarray,
-    models: Mapping[str, tuple[np.ndarray, np.ndarray]],
+    models: Mapping[str, tuple[np.ndarray, np.ndarray | None]],
     voxel_mm: Sequence[float] | np.ndarray,
     title: str,
 ) -> Figure:
-    """For each model a row with its wall over the truth, and a row with its confidence.
+    """A column for the views, then for each model's wall over them and any confidence that it has.
 
     All are views (80, 80, 3).
     """
-    figure, axes = panels(2 * len(models), 3)
-    for (over, under), (name, (wall, confidence)) in zip(
-        axes.reshape(-1, 2, 3), models.items(), strict=True
-    ):
-        over[0].set_ylabel(f"{name}\nred, on the truth")
-        under[0].set_ylabel(f"{name}\nconfidence")
-        for view in range(3):
-            style = {"origin": "lower", "aspect": voxel_mm[2 if view < 2 else 1] / voxel_mm[0]}
-            over[view].imshow(truth[..., view].T, cmap="Greys", vmin=0, vmax=1.6, **style)
-            if wall[..., view].any() and not wall[..., view].all():
-                over[view].contour(wall[..., view].T, [0.5], colors=WALL_COLOUR, linewidths=1)
-            shown = under[view].imshow(confidence[..., view].T, vmin=0, vmax=1, **style)
-            axes[0, view].set_title(VIEW_TITLES[view])
-    figure.colorbar(shown, ax=axes, shrink=0.5, label="Share of samples that say wall")
+    columns: list[tuple[str, np.ndarray | None, np.ndarray | None]] = [("True views", None, None)]
+    for name, (wall, confidence) in models.items():
+        columns += [(f"{name}, in red", wall, None)]
+        columns += [(f"{name}, confidence", None, confidence)] * (confidence is not None)
+    figure, axes = panels(3, len(columns))
+    shown = None
+    for view, row in enumerate(axes):
+        row[0].set_ylabel(VIEW_TITLES[view])
+        style = {"origin": "lower", "aspect": voxel_mm[2 if view < 2 else 1] / voxel_mm[0]}
+        for panel, (name, outlined, shares) in zip(row, columns, strict=True):
+            panel.set_title(name * (view == 0), fontsize=10)
+            if shares is not None:
+                shown = panel.imshow(shares[..., view].T, vmin=0, vmax=1, **style)
+                continue
+            panel.imshow(truth[..., view].T, cmap="Greys", vmin=0, vmax=1.6, **style)
+            if outlined is not None and 0 < outlined[..., view].mean() < 1:
+                panel.contour(outlined[..., view].T, [0.5], colors=WALL_COLOUR, linewidths=1)
+    if shown:
+        figure.colorbar(shown, ax=axes, shrink=0.5, label="Share of samples that say wall")
     figure.suptitle(title, fontsize=10)
     return figure

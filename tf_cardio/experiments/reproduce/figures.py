@@ -1,4 +1,4 @@
-"""The papers' figures, and the validation curves.
+"""The papers' figures.
 
 Each is drawn from a test subject and from a phantom: pictures of real scans carry their
 dataset's terms, and those of a phantom can be shared.
@@ -15,15 +15,19 @@ from matplotlib.figure import Figure
 from tf_cardio.core import own_files
 from tf_cardio.core.settings import Settings
 from tf_cardio.datasets import cohorts, shapes, stacks
+from tf_cardio.datasets.cache import Arrays
 from tf_cardio.datasets.case import Case
 from tf_cardio.experiments import evaluation, folders
 from tf_cardio.experiments.cvae import task
 from tf_cardio.experiments.cvae.serving import wall_confidence
-from tf_cardio.experiments.dnls.pipeline import PaperPipeline, load_pipeline
-from tf_cardio.experiments.reproduce.results import Results
+from tf_cardio.experiments.dnls import rv_wall
+from tf_cardio.experiments.dnls.pipeline import PaperPipeline, Refiner, load_pipeline
 from tf_cardio.experiments.reproduce.rows import PROBLEMS, TABLE_1, TABLE_I, Row
+from tf_cardio.imaging import metrics
+from tf_cardio.papers.cvae.fig1_cvae import CVAE
 from tf_cardio.papers.cvae.views import cut_views
 from tf_cardio.papers.dnls import crf, regions
+from tf_cardio.papers.dnls.eq2_characteristic import regions_from
 from tf_cardio.papers.dnls.eq3_energy import energy
 from tf_cardio.papers.dnls.eq7_features import region_features
 from tf_cardio.report import figures
@@ -31,20 +35,6 @@ from tf_cardio.training import model_folder
 
 _SNAPSHOTS = (0, 0.05, 0.25, 1)
 _ENERGY_POINTS = 40
-
-
-def draw_curves(results: Results) -> None:
-    figure = Figure((8, 4.5), layout="constrained")
-    panel = figure.subplots()
-    for index, row in enumerate(row for row in results.runs if row == row.trained_as):
-        if history := model_folder.read_history(row.scores_in(results.output_dir)):
-            steps, dice = ([line[key] for line in history] for key in ("step", "validation_dice"))
-            panel.plot(steps, dice, (".-", ".--", ".:")[index // 10], label=row.name)
-    if panel.lines:
-        panel.set(xlabel="Training step", ylabel="Dice on validation subjects")
-        panel.grid(alpha=0.3)
-        figure.legend(loc="outside right upper", fontsize=8)
-        _save(figure, results.output_dir / "curves.png")
 
 
 def draw_paper_figures(output_dir: Path, settings: Mapping[Row, Any], samples: int) -> None:
@@ -60,7 +50,8 @@ def draw_paper_figures(output_dir: Path, settings: Mapping[Row, Any], samples: i
 
     if models := trained([Row("cvae_1"), Row("cvae_123")]):
         for source, case in _cases(*next((f, settings[r]) for r, f in models.items())).items():
-            figure = _figure_2(models, settings, case, samples)
+            titled = {TABLE_I[row.flagfile][0]: folder for row, folder in models.items()}
+            figure, _ = figure_2(titled, case, samples)
             _save(figure, output_dir / f"figure_2_{source}.png")
     for problem in PROBLEMS:
         if not (models := trained([Row(name, problem) for name in TABLE_1])):
@@ -97,24 +88,44 @@ def _title(case: Case) -> str:
     return f"{kind} {case.subject}, {case.frame}".replace("$", r"\$")
 
 
-def _figure_2(
-    models: Mapping[Row, Path], settings: Mapping[Row, Any], case: Case, samples: int
-) -> Figure:
-    truth, shown = shapes.prepare_shape(case)["distance"] < 0, {}
-    for row, folder in models.items():
+def figure_2(
+    models: Mapping[str, Path], case: Case, samples: int
+) -> tuple[Figure, dict[str, float]]:
+    """The CVAE paper's Fig. 2 for the model folders with these titles, and each one's Dice."""
+    truth, shown, dice = shapes.prepare_shape(case)["distance"] < 0, {}, {}
+    for title, folder in models.items():
         model = model_folder.load_model(folder)
-        wall = task.wall_probability(model, truth, settings[row].views) > 0.5
-        confidence = wall_confidence(model, truth, settings[row].views, samples)
-        shown[TABLE_I[row.flagfile][0]] = cut_views(wall), cut_views(confidence)
+        views = vars(folders.read_record(folder).settings)["views"]
+        wall = task.wall_probability(model, truth, views) > 0.5
+        has_z = isinstance(model, CVAE)
+        confidence = cut_views(wall_confidence(model, truth, views, samples)) if has_z else None
+        shown[title], dice[title] = (cut_views(wall), confidence), metrics.dice(wall, truth)
     title = f"{_title(case)}; {samples:,} samples"
-    return figures.reconstruction_figure(cut_views(truth), shown, shapes.VOXEL_MM, title)
+    return figures.reconstruction_figure(cut_views(truth), shown, shapes.VOXEL_MM, title), dice
+
+
+def stages_figure(pipeline: PaperPipeline, case: Case) -> tuple[Figure, dict[str, float]]:
+    """The middle slice from regions and edges through φ to contours, and the stack's Dice."""
+    problem = pipeline.settings.regions
+    images, labels = stacks.on_network_grid(_stack(case, problem))
+    P_R, g = pipeline.probabilities(images)
+    phi, levels = pipeline.level_set(P_R, g).numpy(), pipeline.level_set.levels
+    found, truth = regions_from(phi, levels).numpy(), regions.regions_of(labels, problem)
+    dice = {name: metrics.dice(found == r, truth == r) for name, r in regions.STRUCTURES.items()}
+    window = figures.heart_window(labels > 0)
+    fields = (field[len(images) // 2][window] for field in (images, P_R, g, phi))
+    return figures.level_set_figure(*fields, levels=levels, title=_title(case)), dice
+
+
+def _stack(case: Case, problem: str) -> Arrays:
+    return stacks.prepare_stack(rv_wall.cases_for(problem, [case])[0])
 
 
 def _figure_4(pipelines: Mapping, case: Case, problem: str) -> Figure:
-    stack = stacks.prepare_stack(case)
+    stack = _stack(case, problem)
     image = stack["image"].astype(np.float32)
     found = {
-        TABLE_1[row.flagfile][0]: pipeline(image[None], stack["spacing_mm"])[0][0]
+        TABLE_1[row.flagfile][0]: pipeline(image[None], stack["spacing_mm"]).labels[0]
         for row, pipeline in pipelines.items()
     }
     found["Truth"] = regions.regions_of(stack["labels"], problem)
@@ -128,7 +139,8 @@ def _evolution(pipeline: PaperPipeline, case: Case) -> Figure:
     middle = slice(len(images) // 2, len(images) // 2 + 1)
     P_R, g = pipeline.probabilities(images[middle])
     whole = pipeline.level_set
-    leg = dataclasses.replace(whole, iterations=max(1, whole.iterations // _ENERGY_POINTS))
+    iterations = max(1, whole.iterations // _ENERGY_POINTS)
+    leg = Refiner(dataclasses.replace(pipeline.settings, level_set_iterations=iterations)).level_set
     phis = [whole.start(P_R)]
     for _ in range(_ENERGY_POINTS):
         phis.append(leg.evolve(phis[-1], P_R, g))
@@ -139,9 +151,7 @@ def _evolution(pipeline: PaperPipeline, case: Case) -> Figure:
     window = figures.heart_window(labels > 0)
     for share in _SNAPSHOTS:
         index = round(share * _ENERGY_POINTS)
-        phi = np.asarray(phis[index])[0][window].T
-        shown = axes[share].imshow(phi, cmap="coolwarm", vmin=-16, vmax=24)
-        axes[share].contour(phi, whole.levels, colors=[figures.CAVITY_COLOUR, figures.WALL_COLOUR])
+        shown = figures.draw_phi(axes[share], np.asarray(phis[index])[0][window], whole.levels)
         axes[share].set(title=f"Iteration {index * leg.iterations}", xticks=[], yticks=[])
     figure.colorbar(shown, ax=axes[1], label="φ [pixels]")
     energies = [float(energy(phi, *terms)[0]) for phi in phis]

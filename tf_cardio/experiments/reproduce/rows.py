@@ -1,6 +1,7 @@
 """The rows of both tables, and the numbers that the papers print for them."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from tf_cardio.experiments import flagfiles, table
 
 # Fewer steps than this only try the machinery, on a few phantoms.
 TRIAL_STEPS = 100
-PROBLEMS = ("derived_rv_wall", "biventricular", "lv", "thick_rv_wall")
+PAPERS_PROBLEM = "derived_rv_wall"
+PROBLEMS = (PAPERS_PROBLEM, "biventricular", "lv", "thick_rv_wall")
 SEEDED_ROWS = ("cvae_123", "tl_net")
-# What the long schedule trains for long. The other rows keep the short one.
+# The long schedule is for these, and for DNLS on the paper's problem. The rest keep the short one.
 LONG_ROWS = ("ae", "cvae_1", "cvae_123", "tl_net", "regressor")
 ALPHAS = ("0.01", "0.1", "10")
 
@@ -30,7 +32,7 @@ TABLE_I = {
     "cvae_2": ("CVAE_2",),
     "cvae_3": ("CVAE_3",),
     "regressor": ("regressor (no z)",),
-    "tl_net_views": ("TL_net variant (decodes the views)",),
+    "tl_net_views": ("TL_net variant",),
     "interpolation": ("interpolation",),
     "cvae_123_cross_entropy": ("CVAE_123, cross-entropy",),
     **{f"cvae_123_alpha_{alpha}": (f"CVAE_123, α = {alpha}",) for alpha in ALPHAS},
@@ -41,9 +43,18 @@ TABLE_1 = {
     "crf_cnn": ("CRF-CNN", "0.911 ± 0.045", "0.712 ± 0.082", "~2"),
     "argmax": ("argmax",),
     "dnls": ("DNLS", "0.925 ± 0.032", "0.772 ± 0.058", "~5"),
+    "dnls_converged": ("DNLS, converged",),
+    "true_argmax": ("truth, argmax",),
+    "true_level_set": ("truth, level set",),
+    "true_converged": ("truth, converged",),
 }
-# Rows that only refine another row's network.
-_NETWORK_OF = {"crf_cnn": "vanilla_cnn", "argmax": "dnls"}
+# Rows that only refine another row's model.
+_MODEL_OF = {
+    "crf_cnn": "vanilla_cnn",
+    **dict.fromkeys(("argmax", "dnls_converged"), "dnls"),
+    **dict.fromkeys(("true_argmax", "true_converged"), "true_level_set"),
+}
+_NAME = re.compile(r"(?:(\w+)/)?(.+?)(_brief)?(?:_seed(\d+))?$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,12 +72,12 @@ class Row:
 
     @property
     def name(self) -> str:
-        name = self.flagfile + "_brief" * self.is_brief + (f"_seed{self.seed}" if self.seed else "")
+        name = self.flagfile + "_brief" * self.is_brief + f"_seed{self.seed}" * bool(self.seed)
         return f"{self.problem}/{name}" if self.problem else name
 
     @property
     def trained_as(self) -> "Row":
-        return dataclasses.replace(self, flagfile=_NETWORK_OF.get(self.flagfile, self.flagfile))
+        return dataclasses.replace(self, flagfile=_MODEL_OF.get(self.flagfile, self.flagfile))
 
     def scores_in(self, output_dir: Path) -> Path:
         return output_dir / "rows" / self.name
@@ -76,10 +87,9 @@ class Row:
 
     def settings(self, schedule: str, given: Mapping[str, Any]) -> Settings:
         """The row's flagfile, then the schedule's, then the user's flags, then the problem's."""
-        names = [self.flagfile]
-        method = "dnls" if self.problem else "cvae"
-        is_long = self.problem == PROBLEMS[0] or (self.flagfile in LONG_ROWS and not self.is_brief)
-        if schedule == "long" and is_long:
+        names, method = [self.flagfile], "dnls" if self.problem else "cvae"
+        is_main = self.problem == PAPERS_PROBLEM or self.flagfile in LONG_ROWS
+        if schedule == "long" and is_main and not self.is_brief:
             names += [f"long/{method}"]
         elif schedule != "paper":
             names += [f"short/{method}"] + ["short/tl_net"] * self.flagfile.startswith("tl_net")
@@ -90,12 +100,20 @@ class Row:
         return table.new_settings(values, optional=values)
 
 
+def row_named(name: str, method: str) -> Row | None:
+    """The inverse of `Row.name`, for any seed. None if the method's table has no such row."""
+    problem, flagfile, brief, seed = _NAME.findall(name)[0]
+    is_known = Row(flagfile, problem) in rows_of(method)
+    return Row(flagfile, problem, int(seed or 0), bool(brief)) if is_known else None
+
+
 def is_trial(given: Mapping[str, Any]) -> bool:
     return given.get("steps", TRIAL_STEPS) < TRIAL_STEPS
 
 
-def rows_of(method: str) -> list[Row]:
+def rows_of(method: str, has_twins: bool = True) -> list[Row]:
+    """Without `has_twins`, for a table in which every row trains for the same number of steps."""
     if method == "dnls":
         return [Row(name, problem) for problem in PROBLEMS for name in TABLE_1]
-    twins = [Row("cvae_123", seed=seed, is_brief=True) for seed in (0, 1)]
+    twins = [Row("cvae_123", seed=seed, is_brief=True) for seed in (0, 1) if has_twins]
     return [*map(Row, TABLE_I), *(Row(name, seed=1) for name in SEEDED_ROWS), *twins]

@@ -14,7 +14,7 @@ from tf_cardio.core.runtime import start_tensorflow
 from tf_cardio.core.settings import Settings
 from tf_cardio.datasets import cohorts
 from tf_cardio.experiments import evaluation, folders, training
-from tf_cardio.experiments.reproduce import tables
+from tf_cardio.experiments.reproduce import curves, tables
 from tf_cardio.experiments.reproduce.results import HIGH_RESOLUTION, Results
 from tf_cardio.experiments.reproduce.rows import Row, is_trial, rows_of
 from tf_cardio.training import model_folder
@@ -36,7 +36,8 @@ def reproduce(
     Args:
         given: Settings that override every row's flagfiles.
     """
-    settings = {row: row.settings(schedule, given) for row in rows_of(method)}
+    has_twins = schedule == "long" and "steps" not in given
+    settings = {row: row.settings(schedule, given) for row in rows_of(method, has_twins)}
     chosen = _matching(list(settings), patterns)
     if unused := sorted(set(given).difference(*(s.names() for s in settings.values()))):
         raise CardioError(f"--{unused[0]} doesn't apply to any row of {method}; drop it.")
@@ -47,15 +48,16 @@ def reproduce(
     real: Any = high_resolution_dir and {"dataset": "ukdhp", "data_dir": str(high_resolution_dir)}
     cohorts.load_cohort(dataclasses.replace(settings[chosen[0]], **real or {}))
     scoring_samples, figure_samples = TRIAL_SAMPLES if is_trial(given) else SAMPLES
-    finished = _finished_rows(Results(method, output_dir), settings)
+    finished = _finished_rows(Results(method, output_dir), schedule, given)
     start_tensorflow()
     from tf_cardio.experiments.reproduce import figures
 
     if finished and not (output_dir / own_files.LEDGER).exists():
         # Version 0.1 kept no ledger. Those of its files that come out the same are unedited.
         tables.write_tables(Results(method, output_dir))
-        figures.draw_curves(Results(method, output_dir))
-    for row in tracked([row for row in chosen if row not in finished], "Rows"):
+        curves.draw_curves(Results(method, output_dir))
+    unfinished = [row for row in chosen if row.scores_in(output_dir) not in finished]
+    for row in tracked(unfinished, "Rows"):
         say(f"Row {row.name}")
         training.train(row.trained_as.settings(schedule, given), row.model_in(output_dir))
         _score(row, settings[row], output_dir, scoring_samples)
@@ -65,7 +67,7 @@ def reproduce(
         if model_dir.is_dir() and not (scores / HIGH_RESOLUTION / evaluation.SUMMARY).is_file():
             evaluation.evaluate(model_dir, real, "unseen", scores / HIGH_RESOLUTION)
     results = Results(method, output_dir)
-    figures.draw_curves(results)
+    curves.draw_curves(results)
     figures.draw_paper_figures(output_dir, settings, figure_samples)
     return tables.write_tables(results)
 
@@ -81,17 +83,17 @@ def _matching(rows: list[Row], patterns: Sequence[str]) -> list[Row]:
     return list(dict.fromkeys(chosen))
 
 
-def _finished_rows(results: Results, settings: Mapping[Row, Settings]) -> set[Row]:
-    """Refuses a folder whose rows had other settings: rows of one table get equal training."""
-    for row, result in results.runs.items():
-        stored = folders.stored_settings(result.summary)
-        differences = stored.conflicts_with(settings[row], also="steps")
+def _finished_rows(results: Results, schedule: str, given: Mapping[str, Any]) -> set[Path]:
+    """Their folders. Refuses rows with other settings: a table has one schedule and one dataset."""
+    for row, run in results.runs.items():
+        stored = folders.stored_settings(run.summary)
+        differences = stored.conflicts_with(row.settings(schedule, given), also="steps")
         if differences:
             raise CardioError(
                 f"{results.output_dir} holds another table ({'; '.join(differences)}); "
-                "repeat its settings, or give a new --output_dir."
+                "repeat its settings and --schedule, or give a new --output_dir."
             )
-    return set(results.runs)
+    return {run.folder for run in results.runs.values()}
 
 
 def _score(row: Row, settings: Settings, output_dir: Path, samples: int) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from tf_cardio.core import files, own_files
 from tf_cardio.experiments import statistics, text_tables
-from tf_cardio.experiments.reproduce.claims import verdicts
 from tf_cardio.experiments.reproduce.results import HIGH_RESOLUTION, Results
-from tf_cardio.experiments.reproduce.rows import TABLE_1, TABLE_I, Row, rows_of
+from tf_cardio.experiments.reproduce.rows import PAPERS_PROBLEM, TABLE_1, TABLE_I
+from tf_cardio.experiments.reproduce.verdicts import RULE, verdicts
 
 # Heading: the metric, a factor, and decimals. The first three face the paper's columns.
 _COLUMNS = {
@@ -29,57 +29,65 @@ _COLUMNS = {
     },
 }
 _SPREAD = {"cvae": ("sem", "standard error"), "dnls": ("sd", "standard deviation")}
-_CLAIMS_CAPTION = (
-    "Paired differences over subjects, with 95% bootstrap intervals and two-sided Wilcoxon "
-    "p-values, not corrected for multiple tests. A claim held if every interval lies above zero."
-)
+_LATENT_COLUMNS = {
+    "Uncertain [ml]": "uncertain_ml",
+    "Share of errors marked uncertain": "errors_marked_uncertain",
+    "Brier [ml]": "brier_ml",
+    "Blur: Brier [ml]": "blur_brier_ml",
+    "Precision": "error_precision",
+    "Blur: precision": "blur_error_precision",
+}
 
 
 def write_tables(results: Results) -> str:
     """Writes every table, and returns the main one and the verdicts as Markdown."""
     with own_files.writing(results.output_dir) as draft:
         folder = draft.path
-        _write_scores(results, folder / "table")
+        _write_scores(results, folder / "table", has_paper=True)
         if (real := Results(results.method, results.output_dir, HIGH_RESOLUTION)).runs:
-            _write_scores(real, folder / HIGH_RESOLUTION)
-        if latent := _latent_table(results):
-            text_tables.write_table(folder / "latent", latent, _caption(results))
-        text_tables.write_table(folder / "claims", verdicts(results), _CLAIMS_CAPTION)
+            _write_scores(real, folder / HIGH_RESOLUTION, has_paper=False)
+        if latent := latent_table(results):
+            text_tables.write_table(folder / "latent", latent, caption(results))
+        text_tables.write_table(folder / "claims", verdicts(results), RULE)
         return "\n".join((folder / f"{name}.md").read_text("utf-8") for name in ("table", "claims"))
 
 
-def _finished(results: Results) -> list[Row]:
-    return [row for row in rows_of(results.method) if not row.seed and results.seeds_of(row)]
+def _write_scores(results: Results, stem: Path, has_paper: bool) -> None:
+    shown, numbers = score_table(results, has_paper)
+    files.write_csv(stem.with_suffix(".csv"), numbers)
+    text_tables.write_table(stem, shown, caption(results))
 
 
-def _write_scores(results: Results, stem: Path) -> None:
+def score_table(results: Results, has_paper: bool = True) -> tuple[list[dict], list[dict]]:
+    """The rows as text, and as numbers. With `has_paper`, beside the published ones."""
     shown, numbers = [], []
-    columns, (spread, spread_name) = _COLUMNS[results.method], _SPREAD[results.method]
-    for row in _finished(results):
+    columns, (spread, _) = _COLUMNS[results.method], _SPREAD[results.method]
+    for entry in results.entries:
+        row = entry.row
         title, *published = (TABLE_I | TABLE_1)[row.flagfile]
-        keys = {"Problem": row.problem} if row.problem else {}
-        keys |= {"Model": title, "Seeds": str(len(results.seeds_of(row)))}
-        text, values = dict(keys), dict[str, Any]({key.lower(): v for key, v in keys.items()})
+        keys: dict[str, Any] = {"Problem": row.problem} if row.problem else {}
+        keys |= {"Model": title, "Steps": entry.steps, "Seeds": len(entry.seeds)}
+        text = {key: f"{v:,}" if isinstance(v, int) else v for key, v in keys.items()}
+        values = {key.lower(): value for key, value in keys.items()}
         for index, (heading, (metric, factor, digits)) in enumerate(columns.items()):
-            summary = statistics.summarise(results.lines(row), metric)
+            summary = statistics.summarise(entry.lines, metric)
             parts = (summary[part] for part in ("mean", spread))
             text[heading] = " ± ".join(f"{factor * p:.{digits}f}" for p in parts if p is not None)
             values |= {metric: summary["mean"], f"{metric}_{spread}": summary[spread]}
-            if index < 3 and stem.name == "table":
+            if index < 3 and has_paper:
                 # The paper's only problem is both ventricles.
                 paper = published[index] if published and row.problem != "lv" else ""
                 text[f"Paper: {heading}"] = values[f"paper_{metric}"] = paper
         shown.append(text)
         numbers.append(values)
-    files.write_csv(stem.with_suffix(".csv"), numbers)
-    caption = f"Mean ± {spread_name} over subjects. {_caption(results)}"
-    text_tables.write_table(stem, shown, caption)
+    return shown, numbers
 
 
-def _latent_table(results: Results) -> list[dict[str, str]]:
+def latent_table(results: Results) -> list[dict[str, str]]:
+    """For the rows that have a z. Columns that no row has are left out."""
     table = []
-    for row in _finished(results):
-        summaries = [result.summary for result in results.seeds_of(row)]
+    for entry in results.entries:
+        summaries = [run.summary for run in entry.seeds]
         if "kl_nats" not in summaries[0]:
             continue
         cells = {
@@ -87,32 +95,30 @@ def _latent_table(results: Results) -> list[dict[str, str]]:
             "KL [nats]": np.mean([summary["kl_nats"] for summary in summaries]),
             "Active units": np.mean([summary["active_units"] for summary in summaries]),
         }
-        for heading, metric in (
-            ("Dice", "dice"),
-            ("Uncertain [ml]", "uncertain_ml"),
-            ("Share of errors marked uncertain", "errors_marked_uncertain"),
-        ):
-            cells[heading] = statistics.summarise(results.lines(row), metric)["mean"]
-        title = TABLE_I[row.flagfile][0]
-        table.append({"Model": title} | {key: text_tables.number(v) for key, v in cells.items()})
-    return table
+        for heading, metric in _LATENT_COLUMNS.items():
+            cells[heading] = statistics.summarise(entry.lines, metric)["mean"]
+        keys = {"Model": TABLE_I[entry.row.flagfile][0], "Steps": f"{entry.steps:,}"}
+        table.append(keys | {key: text_tables.number(value) for key, value in cells.items()})
+    return [{key: row[key] for key in row if any(r[key] for r in table)} for row in table]
 
 
-def _caption(results: Results) -> str:
-    """Names the data, schedule and hardware, once for each combination among the rows."""
-    sentences = []
-    for result in results.runs.values():
-        summary, s = result.summary, result.summary["settings"]
+def caption(results: Results) -> str:
+    """Names the data, batch and hardware, once for each combination among the rows."""
+    sentences = [f"Mean ± {_SPREAD[results.method][1]} over subjects."]
+    for entry in results.entries:
+        summary, s = entry.seeds[0].summary, entry.seeds[0].summary["settings"]
         data = "generated phantoms" if s["dataset"] == "phantom" else s["dataset"]
         sentences.append(
             f"Scored on {summary['subjects']} unseen subjects of {data}, frames "
             f"{' and '.join(s['frames']) or 'all'}, on {summary['hardware']}."
         )
-        if "steps" in s:
+        if entry.steps:
             batch = f"{s['batch_size']} subjects"
             if results.method == "dnls":
                 slices = s["slices_per_subject"] or "all"
                 batch += f" ({slices} of their slices, {s['crop_size']} pixels across)"
             subjects = summary["training_subjects"]
-            sentences.append(f"Trained on {subjects} subjects for {s['steps']:,} steps of {batch}.")
+            sentences.append(f"Trained on {subjects} subjects, in batches of {batch}.")
+        if entry.row.problem == PAPERS_PROBLEM:
+            sentences.append(f"In {PAPERS_PROBLEM}, the true RV wall is derived, not an expert's.")
     return " ".join([*dict.fromkeys(sentences), "This is not the paper's data."])
