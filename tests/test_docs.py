@@ -26,7 +26,7 @@ def test_api_examples_do_what_the_page_says(tmp_path, monkeypatch):
     assert made["measured"].measurements[0].lv_mass_g == pytest.approx(wall_g)
     assert made["sizes"].lv_mass_g == pytest.approx(wall_g, rel=0.2)
     assert nib.load("segmentation.nii.gz").shape == cine.array.shape
-    assert made["logits"]["regions"].shape == (2, 32, 32, 3)
+    assert made["logits"]["regions"].shape == (1, 64, 64, 3)
     assert np.mean(made["regions"] == made["rings"]) > 0.98
     assert made["wall"].shape == made["confidence"].shape == (1, 80, 80, 80, 1)
 

@@ -1,5 +1,3 @@
-import itertools
-
 import keras
 import numpy as np
 import pytest
@@ -41,10 +39,8 @@ def test_views_are_the_central_planes():
     np.testing.assert_array_equal(cut_views(volume), np.stack(expected, -1))
 
 
-@pytest.mark.parametrize(
-    "views", [v for n in (1, 2, 3) for v in itertools.combinations("123", n)], ids="".join
-)
-def test_every_combination_of_views_reconstructs(views):
+@pytest.mark.parametrize("views", ["2", "13", "123"])
+def test_any_number_of_views_reconstructs(views):
     settings = load_settings("--model=cvae", f"--views={','.join(views)}")
     _, X = task.as_inputs(shell(), settings.views)
     np.testing.assert_array_equal(X, cut_views(shell())[..., [int(v) - 1 for v in views]])

@@ -22,7 +22,8 @@ from tf_cardio.models.reconstructor.interface import Reconstructor, as_fitted, c
 from tf_cardio.models.reconstructor.prior import smoothness_prior
 from tf_cardio.models.reconstructor.ventricle import Ventricle
 from tf_cardio.papers.cvae.confidence_map import N
-from tf_cardio.papers.cvae.fig1_cvae import CVAE, VOLUME_SHAPE, views_shape
+from tf_cardio.papers.cvae.fig1_cvae import CVAE
+from tf_cardio.papers.cvae.shape_model import VOLUME_SHAPE, views_shape
 from tf_cardio.papers.cvae.tl_net import Autoencoder
 from tf_cardio.training.model_folder import load_model
 

@@ -2,17 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from tf_cardio.datasets import shapes
 from tf_cardio.datasets.cache import Arrays
 from tf_cardio.imaging import metrics
-from tf_cardio.layers.fast.decoder import truth_and_logits
-from tf_cardio.layers.replicas import Tensor, share_of_mean
-from tf_cardio.papers.cvae import eq1_loss
+from tf_cardio.layers.replicas import Tensor
+from tf_cardio.papers.cvae import eq1_loss, tl_net_losses
 from tf_cardio.papers.cvae.fig1_cvae import CVAE
 from tf_cardio.papers.cvae.tl_net import Autoencoder, TLNet
 from tf_cardio.papers.cvae.views import cut_views
@@ -55,12 +54,14 @@ class ShapeTask(Task):
     prepare = staticmethod(shapes.prepare_shape)
 
     def losses(self, model: keras.Model, batch: Terms) -> Terms:
-        x = model.view_encoder(batch["X"], training=True)
-        return {"loss": self.misfit(batch["Y"], model.decoder, x)}
+        return self.terms(tl_net_losses.regressor, model, batch)
+
+    def terms(self, objective: Callable, model: keras.Model, batch: Terms, **options: Any) -> Terms:
+        return objective(model, batch["X"], batch["Y"], self.misfit, **options)
 
     def misfit(self, truth: Tensor, decoder: keras.Model, code: Tensor) -> Tensor:
-        loss = eq1_loss.RECONSTRUCTION_LOSSES[self.settings.reconstruction_loss]
-        return share_of_mean(loss(*truth_and_logits(truth, decoder, code)))
+        DSC = eq1_loss.RECONSTRUCTION_LOSSES[self.settings.reconstruction_loss]
+        return eq1_loss.misfit(DSC, truth, decoder, code)
 
     def example(self, index: int, rng: np.random.Generator) -> Arrays:
         s, distance = self.settings, self.training_data[index]["distance"]
@@ -81,9 +82,8 @@ class ShapeTask(Task):
 
 class CVAETask(ShapeTask):
     def losses(self, model: CVAE, batch: Terms) -> Terms:
-        s, inputs = self.settings, (batch["X"], batch["Y"], batch["noise"])
-        DSC = eq1_loss.RECONSTRUCTION_LOSSES[s.reconstruction_loss]
-        return eq1_loss.objective(model, *inputs, s.alpha, DSC, s.kl_reduction)
+        options = {"alpha": self.settings.alpha, "kl_reduction": self.settings.kl_reduction}
+        return self.terms(eq1_loss.objective, model, batch, noise=batch["noise"], **options)
 
 
 class PCVAETask(CVAETask):
@@ -101,37 +101,22 @@ class PCVAETask(CVAETask):
 
 class AutoencoderTask(ShapeTask):
     def losses(self, model: Autoencoder | TLNet, batch: Terms) -> Terms:
-        y = model.volume_encoder(batch["Y"], training=True)
-        return {"loss": self.misfit(batch["Y"], model.decoder, y)}
+        return self.terms(tl_net_losses.autoencoder, model, batch)
 
 
 class TLNetTask(AutoencoderTask):
     def stages(self, model: TLNet) -> list[Stage]:
         s = self.settings
+        options = {"code_weight": s.tl_code_weight, "decodes_views": s.tl_joint_code == "views"}
+        regression = functools.partial(self.terms, tl_net_losses.regression)
+        joint = functools.partial(self.terms, tl_net_losses.joint, **options)
         return [
-            _stage(self.losses, model, [model.volume_encoder, model.decoder], s.autoencoder_share),
-            _stage(self.regression_losses, model, [model.view_encoder], s.regression_share),
-            _stage(self.joint_losses, model, [model]),
+            _stage(self.losses, model, model.trained_in(1), s.autoencoder_share),
+            _stage(regression, model, model.trained_in(2), s.regression_share),
+            _stage(joint, model, [model]),
         ]
-
-    def regression_losses(self, model: TLNet, batch: Terms) -> Terms:
-        y = ops.stop_gradient(model.volume_encoder(batch["Y"], training=False))
-        return {"loss": _code_distance(model.view_encoder(batch["X"], training=True), y)}
-
-    def joint_losses(self, model: TLNet, batch: Terms) -> Terms:
-        """Girdhar et al. decode the 3D code here. Decoding the views' trains what is tested."""
-        x = model.view_encoder(batch["X"], training=True)
-        y = model.volume_encoder(batch["Y"], training=True)
-        code = x if self.settings.tl_joint_code == "views" else y
-        misfit, distance = self.misfit(batch["Y"], model.decoder, code), _code_distance(x, y)
-        loss = misfit + self.settings.tl_code_weight * distance
-        return {"loss": loss, "reconstruction_loss": misfit, "code_distance": distance}
 
 
 def _stage(losses: Callable, model: keras.Model, trained: list, share: float = 0) -> Stage:
     variables = [variable for part in trained for variable in part.trainable_variables]
     return Stage(functools.partial(losses, model), variables, share)
-
-
-def _code_distance(x: Tensor, y: Tensor) -> Tensor:
-    return share_of_mean(ops.square(ops.cast(x, "float32") - ops.cast(y, "float32")))

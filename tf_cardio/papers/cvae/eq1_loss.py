@@ -2,25 +2,46 @@
 
 from collections.abc import Callable
 
+import keras
 from keras import ops
 
-from tf_cardio.layers.fast.decoder import truth_and_logits
+from tf_cardio.layers.fast import decoder as fast
 from tf_cardio.layers.replicas import Tensor, share_of_mean
-from tf_cardio.papers.cvae.fig1_cvae import CVAE
 
 DICE_SMOOTHING = 1e-5
 
 
 def objective(
-    model: CVAE, X: Tensor, Y: Tensor, noise: Tensor, alpha: float, DSC: Callable, kl_reduction: str
+    model: keras.Model,
+    X: Tensor,
+    Y: Tensor,
+    misfit: Callable,
+    training: bool = True,
+    *,
+    noise: Tensor,
+    alpha: float,
+    kl_reduction: str,
 ) -> dict[str, Tensor]:
-    """L under `loss`, and its terms, as means over subjects. `noise` (batch, d) is N(0, 1)."""
-    x = model.encode_views(X, training=True)
-    mu, log_variance = model.posterior(Y, x, training=True)
+    """A CVAE's L under `loss`, and its terms, as means over subjects.
+
+    Args:
+        misfit: The function below, with its DSC given.
+        noise: (batch, d) from N(0, 1).
+    """
+    x = model.encode_views(X, training=training)
+    mu, log_variance = model.posterior(Y, x, training=training)
     z = mu + ops.exp(log_variance / 2) * noise
-    misfit = share_of_mean(DSC(*truth_and_logits(Y, model.decoder, model.code(z, x))))
+    DSC = misfit(Y, model.decoder, model.code(z, x))
     kl = share_of_mean(getattr(ops, kl_reduction)(kl_divergence(mu, log_variance), axis=1))
-    return {"loss": misfit + alpha * kl, "reconstruction_loss": misfit, "kl": kl}
+    return {"loss": DSC + alpha * kl, "reconstruction_loss": DSC, "kl": kl}
+
+
+def misfit(
+    DSC: Callable, Y: Tensor, decoder: keras.Model, code: Tensor, training: bool = True
+) -> Tensor:
+    """DSC(Y, Ŷ) as a mean over subjects, where Ŷ is what `decoder` makes of `code`."""
+    pair = fast.truth_and_logits(Y, decoder, code) if training else (Y, fast.logits(decoder, code))
+    return share_of_mean(DSC(*pair))
 
 
 def dice_loss(Y: Tensor, logits: Tensor) -> Tensor:

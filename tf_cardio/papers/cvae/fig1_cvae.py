@@ -1,36 +1,35 @@
 """The conditional variational autoencoder of Fig. 1."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import ops
 
-from tf_cardio.datasets.shapes import BOX_SIZE
-from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
+from tf_cardio.papers.cvae import eq1_loss
 from tf_cardio.papers.cvae.fig1_decoder import Decoder
 from tf_cardio.papers.cvae.fig1_encoders import ViewEncoder, VolumeEncoder
+from tf_cardio.papers.cvae.shape_model import VOLUME_SHAPE, ShapeModel, views_shape, views_spec
 
 # Far above the prior's 0. One early step at a high learning rate could overflow exp() without it.
 MAX_LOG_VARIANCE = 8.0
-VOLUME_SHAPE = (1, BOX_SIZE, BOX_SIZE, BOX_SIZE, 1)
-
-
-def views_shape(view_count: int) -> tuple[int, ...]:
-    return (1, BOX_SIZE, BOX_SIZE, view_count)
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class CVAE(ConfiguredModel):
+class CVAE(ShapeModel):
     """P(Y | z, X) and Q(z | Y, X).
 
     Calling it on views X (batch, 80, 80, view_count) gives the wall's probability
-    (batch, 80, 80, 80, 1) at z = 0, without the 3D encoder.
+    (batch, 80, 80, 80, 1) at z = 0, without the 3D encoder. `fit(X, Y)` trains eq. 1.
 
     Args:
         conditional: False ignores the views: the paper's VAE_0.
         pretrained_views: Adds the 2D decoder that pretrains the view encoder of pCVAE_123.
     """
+
+    LOSS_OPTIONS = (("alpha", 1.0), ("kl_reduction", "mean"))
 
     def __init__(
         self,
@@ -50,6 +49,7 @@ class CVAE(ConfiguredModel):
         self.mu = keras.layers.Dense(latent_size)
         self.log_variance = keras.layers.Dense(latent_size, kernel_initializer="zeros")
         self.decoder = Decoder()
+        self.input_spec = views_spec(view_count) if conditional else None
 
     def build(self, input_shape: Any = None) -> None:
         x = self.encode_views(ops.zeros(views_shape(self.view_count)))
@@ -77,3 +77,9 @@ class CVAE(ConfiguredModel):
     def call(self, X: Tensor) -> Tensor:
         z = ops.zeros((ops.shape(X)[0], self.latent_size))
         return self.decoder.probability(self.code(z, self.encode_views(X)))
+
+    def terms(self, X: Tensor, Y: Tensor, misfit: Callable, training: bool) -> dict[str, Tensor]:
+        # Keras's own generator would add a variable, which stored checkpoints don't have.
+        noise = tf.random.normal((ops.shape(Y)[0], self.latent_size))
+        options = {"noise": noise, "alpha": self.alpha, "kl_reduction": self.kl_reduction}
+        return eq1_loss.objective(self, X, Y, misfit, training, **options)

@@ -22,6 +22,7 @@ class _Encoder(ConfiguredModel):
         self.dense = keras.layers.Dense(features)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
+        x = ops.cast(x, self.compute_dtype)
         for block in self.blocks:
             x = block(x, training=training)
         return self.dense(ops.reshape(x, (-1, math.prod(x.shape[1:]))))

@@ -1,19 +1,21 @@
 """The deterministic rows of Table I: TL-net and the autoencoder."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
-from tf_cardio.papers.cvae.fig1_cvae import VOLUME_SHAPE, views_shape
+from tf_cardio.papers.cvae import tl_net_losses as losses
 from tf_cardio.papers.cvae.fig1_decoder import Decoder
 from tf_cardio.papers.cvae.fig1_encoders import ViewEncoder, VolumeEncoder
+from tf_cardio.papers.cvae.shape_model import VOLUME_SHAPE, ShapeModel, views_shape, views_spec
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class Autoencoder(ConfiguredModel):
+class Autoencoder(ShapeModel):
     """The wall Y (batch, 80, 80, 80, 1) to its own probability: a ceiling, not a method."""
 
     def __init__(self, *, latent_size: int = 125, **kwargs: Any) -> None:
@@ -28,9 +30,12 @@ class Autoencoder(ConfiguredModel):
     def call(self, Y: Tensor) -> Tensor:
         return self.decoder.probability(self.volume_encoder(Y))
 
+    def terms(self, X: Tensor, Y: Tensor, misfit: Callable, training: bool) -> dict[str, Tensor]:
+        return losses.autoencoder(self, X, Y, misfit, training)
+
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class ViewRegressor(ConfiguredModel):
+class ViewRegressor(ShapeModel):
     """TL-net as it is tested: views X (batch, 80, 80, view_count) to Ŷ (batch, 80, 80, 80, 1)."""
 
     def __init__(self, *, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
@@ -38,6 +43,7 @@ class ViewRegressor(ConfiguredModel):
         self.view_count, self.latent_size = view_count, latent_size
         self.view_encoder = ViewEncoder(latent_size)
         self.decoder = Decoder()
+        self.input_spec = views_spec(view_count)
 
     def build(self, input_shape: Any = None) -> None:
         self.decoder(self.view_encoder(ops.zeros(views_shape(self.view_count))))
@@ -45,10 +51,19 @@ class ViewRegressor(ConfiguredModel):
     def call(self, X: Tensor) -> Tensor:
         return self.decoder.probability(self.view_encoder(X))
 
+    def terms(self, X: Tensor, Y: Tensor, misfit: Callable, training: bool) -> dict[str, Tensor]:
+        return losses.regressor(self, X, Y, misfit, training)
+
 
 @keras.saving.register_keras_serializable("tf_cardio")
 class TLNet(ViewRegressor):
-    """Girdhar et al.'s network: a 3D encoder teaches the view encoder its codes."""
+    """Girdhar et al.'s network: a 3D encoder teaches the view encoder its codes.
+
+    `compile(stage=...)` picks the loss of stage 1, 2 or 3, and freezes the parts that it doesn't
+    train. Without a stage, the loss is the last one's and nothing is frozen or thawed.
+    """
+
+    LOSS_OPTIONS = (("stage", None), ("code_weight", 0.01))
 
     def __init__(self, *, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
         super().__init__(view_count=view_count, latent_size=latent_size, **kwargs)
@@ -57,3 +72,21 @@ class TLNet(ViewRegressor):
     def build(self, input_shape: Any = None) -> None:
         super().build(input_shape)
         self.volume_encoder(ops.zeros(VOLUME_SHAPE))
+
+    def trained_in(self, stage: int) -> list[keras.Model]:
+        parts = {1: [self.volume_encoder, self.decoder], 2: [self.view_encoder], 3: self.layers}
+        if stage not in parts:
+            raise ValueError(f"Expected stage 1, 2 or 3; received {stage!r}")
+        return parts[stage]
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("stage") is not None:
+            trained = self.trained_in(kwargs["stage"])
+            for part in self.layers:
+                part.trainable = part in trained
+        super().compile(*args, **kwargs)
+
+    def terms(self, X: Tensor, Y: Tensor, misfit: Callable, training: bool) -> dict[str, Tensor]:
+        joint = functools.partial(losses.joint, code_weight=self.code_weight)
+        stages: dict[int, Any] = {1: losses.autoencoder, 2: losses.regression, 3: joint}
+        return stages[self.stage or 3](self, X, Y, misfit, training)

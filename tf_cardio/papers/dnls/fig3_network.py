@@ -8,8 +8,8 @@ from keras import ops
 from tf_cardio.layers.blocks import conv_block
 from tf_cardio.layers.conv import Conv
 from tf_cardio.layers.fast.subpixel import TransposedConv
-from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
+from tf_cardio.papers.dnls.region_model import RegionModel
 
 FILTERS = (16, 32, 64, 128, 256)
 DEPTHS = (2, 2, 3, 3, 3)
@@ -38,7 +38,7 @@ class Trunk(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class DNLSNetwork(ConfiguredModel):
+class DNLSNetwork(RegionModel):
     """Images (batch, H, W, 1) in [0, 1], H and W multiples of 16, to float32 logits.
 
     Returns:
@@ -58,9 +58,6 @@ class DNLSNetwork(ConfiguredModel):
         self.c15 = conv_block(HEAD_FILTERS)
         self.c16 = conv_block(HEAD_FILTERS)
         self.c17 = Conv(regions + 1, 1, bias=0)
-
-    def build(self, input_shape: Any = None) -> None:
-        self.call(ops.zeros((1, 16, 16, 1)))
 
     def call(self, image: Tensor, training: bool = False) -> dict[str, Tensor]:
         features = self.trunk(image, training=training)

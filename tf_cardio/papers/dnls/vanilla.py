@@ -7,7 +7,6 @@ from keras import ops
 
 from tf_cardio.layers.blocks import conv_block
 from tf_cardio.layers.conv import Conv
-from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 from tf_cardio.papers.dnls.fig3_network import (
     FILTERS,
@@ -16,10 +15,11 @@ from tf_cardio.papers.dnls.fig3_network import (
     UPSAMPLING_STRIDES,
     Trunk,
 )
+from tf_cardio.papers.dnls.region_model import RegionModel
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
-class VanillaCNN(ConfiguredModel):
+class VanillaCNN(RegionModel):
     """As `DNLSNetwork`, with 1×1 heads, fixed bilinear upsampling and no edge output."""
 
     def __init__(self, *, regions: int = 3, **kwargs: Any) -> None:
@@ -33,9 +33,6 @@ class VanillaCNN(ConfiguredModel):
         ]
         self.head = [conv_block(HEAD_FILTERS, 1) for _ in range(2)]
         self.classifier = Conv(regions, 1, bias=0)
-
-    def build(self, input_shape: Any = None) -> None:
-        self.call(ops.zeros((1, 16, 16, 1)))
 
     def call(self, image: Tensor, training: bool = False) -> dict[str, Tensor]:
         features = self.trunk(image, training=training)
