@@ -5,8 +5,8 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 from tf_cardio.datasets import stacks
+from tf_cardio.experiments.dnls.ventricles import split_ventricles
 from tf_cardio.imaging.metrics import dice
-from tf_cardio.models.segmenter import anatomy
 from tf_cardio.models.segmenter.confidence import expected_dice
 from tf_cardio.papers.dnls import crf
 from tf_cardio.papers.dnls import eq4_to_6_losses as losses
@@ -115,7 +115,5 @@ def test_one_region_of_cavities_splits_into_lv_and_rv():
 
     stack = scans.short_axis_scan(scans.generate_heart(1, "healthy"))[1]
     truth = np.moveaxis(stack.array, 2, 0)
-    found = anatomy.split_ventricles(
-        np.isin(truth, (1, 3)), np.isin(truth, (2, 4)), stack.spacing_mm[:2]
-    )
+    found = split_ventricles(np.isin(truth, (1, 3)), np.isin(truth, (2, 4)), stack.spacing_mm[:2])
     assert [dice(found == label, truth == label) > 0.9 for label in (1, 2, 3)] == [True] * 3

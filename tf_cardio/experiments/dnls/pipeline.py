@@ -13,11 +13,10 @@ from tf_cardio.datasets import stacks
 from tf_cardio.datasets.cache import Prepared
 from tf_cardio.datasets.case import Case
 from tf_cardio.experiments.dnls.settings import RefinementSettings, VanillaSettings
+from tf_cardio.experiments.dnls.ventricles import split_ventricles
 from tf_cardio.imaging.resampling import Bilinear
-from tf_cardio.models.segmenter.anatomy import split_ventricles
 from tf_cardio.models.segmenter.confidence import expected_dice
 from tf_cardio.models.segmenter.interface import Prediction, Segmenter
-from tf_cardio.models.segmenter.pipeline import in_parts
 from tf_cardio.papers.dnls import crf
 from tf_cardio.papers.dnls.eq2_characteristic import regions_from
 from tf_cardio.papers.dnls.eq7_features import probability_maps
@@ -28,6 +27,7 @@ from tf_cardio.training.model_folder import load_model
 TUNED_CRF = "crf.json"
 CRF_TUNING_CASES = 20
 CRF_TUNING_SLICES_PER_CASE = 3
+_SLICES_AT_ONCE = 16
 
 
 class Refiner:
@@ -60,7 +60,9 @@ class PaperPipeline(Refiner):
 
     def probabilities(self, images: np.ndarray) -> list[np.ndarray]:
         """P_R (slices, H, W, 3) and g, like `images`."""
-        return in_parts(self._maps, images[..., None])
+        starts = range(0, len(images), _SLICES_AT_ONCE)
+        parts = [self._maps(images[i : i + _SLICES_AT_ONCE, ..., None]) for i in starts]
+        return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
 
     def tune_crf(self, validation: Sequence[Case]) -> crf.CrfParameters:
         cases = sorted(validation, key=lambda case: (case.subject, case.frame))[:CRF_TUNING_CASES]

@@ -28,7 +28,7 @@ def true_maps(stack: Arrays, problem: str) -> tuple[np.ndarray, np.ndarray]:
     truth = regions.regions_of(stack["labels"], problem)
     forth = stacks.to_network_grid(truth.shape[1:], stack["spacing_mm"])
     inner = [forth.image((truth == i).astype(np.float32)) for i in regions.STRUCTURES.values()]
-    P_R = np.stack([*inner, (1 - sum(inner)).clip(0)], axis=-1)
+    P_R = np.stack([*inner, (1 - np.sum(inner, axis=0)).clip(0)], axis=-1)
     g = 1 - np.asarray(edge_labels(P_R.argmax(-1)))
     P_R, g = (ndimage.gaussian_filter(field, SOFTNESS, axes=(1, 2)) for field in (P_R, g))
     return P_R, g

@@ -177,10 +177,3 @@ def _footprint(log_odds: tf.Tensor) -> tf.Tensor:
 
 def load_segmenter(folder: Path, settings: SegmenterSettings) -> Segmenter:
     return Segmenter(RecommendedPipeline(load_model(folder), settings, quickest_precision()))
-
-
-def in_parts(function: Callable, slices: np.ndarray) -> list[np.ndarray]:
-    """The outputs of `function` over any number of slices, in bounded memory."""
-    starts = range(0, len(slices), 16)
-    parts = [tf.nest.flatten(function(slices[i : i + 16])) for i in starts]
-    return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
