@@ -16,6 +16,7 @@ from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti
 from tf_cardio.models.reconstructor.result import Reconstruction
 from tf_cardio.phantom import scans
+from tf_cardio.pipelines import demo_papers
 from tf_cardio.pipelines.case_folder import CaseFolder
 from tf_cardio.pipelines.cohort.output_folder import CohortFolder
 from tf_cardio.pipelines.reconstruct import reconstruct, reconstruct_cohort
@@ -48,7 +49,10 @@ def run_demo(output_dir: Path) -> Path:
     image, found, truth = (np.moveaxis(v.array[..., 0], 2, 0) for v in (cine, labels, true_labels))
     result = reconstruct([nifti.to_image(labels.with_array(labels.array[..., 0]))])
     assert isinstance(result, Reconstruction)
+    exhibits = demo_papers.exhibits()
     with own_files.writing(output_dir) as pictures:
+        for name, exhibit in exhibits.items():
+            figures.save(exhibit.figure, pictures.path / f"{name}.png")
         figures.save(_overview(image, found, result), pictures.path / "overview.png")
     true_heart = scans.label_volume(heart)
     true_wall = true_heart.array == MYOCARDIUM
@@ -57,6 +61,7 @@ def run_demo(output_dir: Path) -> Path:
         "demo.html",
         scan=scan.name,
         overview=pictures.placed["overview.png"],
+        papers={name: (pictures.placed[f"{name}.png"], e.dice) for name, e in exhibits.items()},
         segmented=case,
         reconstructed=CohortFolder(reconstructed).name_of(segmented / case),
         dice={name: metrics.dice(found == v, truth == v) for name, v in _STRUCTURES.items()},
