@@ -13,6 +13,7 @@ from tf_cardio.cli.main import main
 from tf_cardio.core import files
 from tf_cardio.experiments import flagfiles
 from tf_cardio.experiments.flagfiles import load_settings
+from tf_cardio.training.model_folder import SHIPPED
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,6 +56,11 @@ def test_scripts_list_only_their_own_flags(command):
         ("train --model_dir=m --flagfile=none.cfg", "no flagfile"),
         ("train --dataset=phantom", "--model_dir is missing"),
         ("eval --model_dir=.", "no model.json"),
+        ("eval --dataset=phantom", "--model_dir is missing"),
+        ("eval --model_dir=m --predictions_dir=p", "don't go together"),
+        ("eval --model_dir=m --views=1", "--views doesn't go with --model_dir"),
+        ("eval --predictions_dir=p", "--model is missing"),
+        ("cases --model=surface_net --output_dir=o", "give dnls or cvae"),
         ("reproduce gan --output_dir=o", "cvae or dnls"),
         ("reproduce cvae --output_dir=o --rows=x", "No row matches"),
         ("segment --output_dir=o", "PATH"),
@@ -117,7 +123,34 @@ def test_eval_scores_only_the_recorded_test_subjects(trained, tmp_path):
     assert "empty" in summary["empty_masks"]
 
 
-def test_demo(tmp_path, monkeypatch):
+def test_packed_model_ships_and_scores_as_its_folder(trained, tmp_path, monkeypatch, capsys):
+    folder, packed = shutil.copytree(trained(*CVAE, "--steps=4"), tmp_path / "m"), tmp_path / "p"
+    record = json.loads((folder / "model.json").read_text())
+    record["settings"] |= {"data_dir": str(tmp_path), "extra_data": [f"folder:{tmp_path}/gone"]}
+    files.write_json(folder / "model.json", record)
+    pack = ["pack", f"--model_dir={folder}", f"--output_dir={packed}"]
+    assert (main(pack), main(pack)) == (0, 1)
+    assert {path.name for path in packed.iterdir()} == {"model.json", "model.keras", "history.csv"}
+    assert str(tmp_path) not in (packed / "model.json").read_text()
+
+    monkeypatch.setitem(SHIPPED, "shipped/mine", packed)
+    printed = []
+    for model in (folder, "shipped/mine"):
+        capsys.readouterr()
+        assert main(["eval", f"--model_dir={model}"]) == 0
+        printed.append(capsys.readouterr().out.splitlines()[:-1])
+    assert printed[0] == printed[1] and not (packed / "eval").exists()
+
+    record["settings"]["steps"] = 5
+    files.write_json(folder / "model.json", record)
+    assert main([*pack, f"--output_dir={tmp_path}/early"]) == 1
+    assert "not finished" in capsys.readouterr().err
+
+
+def test_demo(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_cardio.pipelines.demo_papers.SAMPLES", 2)
+    for name, flags in (("shipped/dnls", DNLS), ("shipped/cvae_123", CVAE)):
+        monkeypatch.setitem(SHIPPED, name, SHIPPED.get(name) or trained(*flags, "--steps=4"))
     monkeypatch.setattr("tf_cardio.pipelines.demo.FRAMES", 3)
     mine = [tmp_path / name for name in ("index.html", "overview.png", "phantom.nii.gz")]
     for path in mine:
@@ -127,5 +160,5 @@ def test_demo(tmp_path, monkeypatch):
     page = (tmp_path / "index.new.html").read_text()
     assert all((tmp_path / link).is_file() for link in re.findall(r'(?:src|href)="(.*?)"', page))
     scores = [float(line.split("<td>")[1][:5]) for line in page.splitlines() if "<th>Dice" in line]
-    assert len(scores) == 4
-    assert min(scores) > 0.65
+    assert len(scores) == 7 + ("shipped/tl_net" in SHIPPED)
+    assert min(scores[:4]) > 0.65

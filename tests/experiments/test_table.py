@@ -93,7 +93,6 @@ def test_folder_records_only_its_own_settings(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("eval --model_dir=shipped/segmenter --dataset=phantom", "give an --output_dir"),
         ("train --model_dir=shipped/segmenter --dataset=phantom", "names a shipped model"),
         ("export --model_dir=shipped/unet --output_dir=o", "or shipped/segmenter"),
         ("segment a.nii --model_dir=shipped/reconstructor --output_dir=o", "one that segments"),

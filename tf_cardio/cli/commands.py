@@ -17,7 +17,8 @@ from tf_cardio.experiments.flagfiles import Given
 class Options:
     """The flags that say where and what to run, rather than define an experiment."""
 
-    model_dir: str = setting("", "A model's folder, shipped/segmenter or shipped/reconstructor.")
+    model_dir: str = setting("", "A model's folder, or a name such as shipped/segmenter.")
+    predictions_dir: str = setting("", "Another method's answers to `cases`, as CASE.nii.gz.")
     output_dir: str = setting("", "Where to write.")
     split: str = setting(
         "test",
@@ -26,7 +27,7 @@ class Options:
     )
     schedule: str = setting(
         "long",
-        "long gives the main rows 30,000 steps, short none; paper is the published one.",
+        "long trains the main rows for long, and the rest as short; paper is as published.",
         choices=("long", "short", "paper"),
     )
     rows: tuple[str, ...] = setting((), "Only these rows, such as cvae_123,tl_net*.")
@@ -40,7 +41,7 @@ class Options:
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`usage` begins with the arguments, and each --flag outside brackets in it is required."""
+    """`usage` begins with the arguments. A --flag outside brackets is required, or one of a|b."""
 
     summary: str
     usage: str
@@ -65,9 +66,12 @@ class Command:
             raise CardioError(f"'{positional[-1]}' is not expected; give {self.usage}")
         if len(positional) < len(expected):
             raise CardioError(f"An argument is missing; give {self.usage}")
-        for name in re.findall(r"(?<!\[)--(\w+)", self.usage):
-            if not given.get(name):
-                raise CardioError(f"--{name} is missing; give {self.usage}")
+        for choice in re.findall(r"(?<!\S)--\S+", self.usage):
+            names = re.findall(r"--(\w+)", choice)
+            if not (found := [name for name in names if given.get(name)]):
+                raise CardioError(f"--{names[0]} is missing; give {self.usage}")
+            if len(found) > 1:
+                raise CardioError(f"--{found[0]} and --{found[1]} don't go together; give one.")
         options = Options(**{name: given[name] for name in self.options if name in given})
         check_rules(options)
         return options
@@ -128,14 +132,48 @@ def _print_metrics(metrics: dict[str, dict]) -> None:
 
 
 def _eval(options: Options, given: Given, arguments: list[str]) -> None:
-    from tf_cardio.experiments.evaluation import evaluate
+    from tf_cardio.experiments import evaluation
 
-    model_dir, output_dir = storage.place(options.model_dir), _optional(options.output_dir)
-    summary = evaluate(model_dir, given, options.split, output_dir)
+    output_dir = _optional(options.output_dir)
+    unused = _INFERENCE if options.predictions_dir else _PROBLEM
+    if names := [name for name in unused if name in given]:
+        source = "--predictions_dir" if options.predictions_dir else "--model_dir"
+        raise CardioError(f"--{names[0]} doesn't go with {source}; drop it.")
+    if options.predictions_dir:
+        from tf_cardio.experiments.predictions import evaluate
+
+        settings = _problem_settings(given)
+        summary = evaluate(settings, Path(options.predictions_dir), options.split, output_dir)
+    else:
+        model_dir = storage.place(options.model_dir)
+        summary = evaluation.evaluate(model_dir, given, options.split, output_dir)
+        output_dir = output_dir or evaluation.default_output(model_dir)
     if summary["step"] is not None:
         print(f"The weights of step {summary['step']:,}, on the {options.split} subjects:\n")
     _print_metrics(summary["metrics"])
-    print(f"{summary['empty_masks']}\nSee {output_dir or model_dir / 'eval'}")
+    print(summary["empty_masks"])
+    print(f"See {output_dir}" if output_dir else "Give --output_dir to keep each case's scores.")
+
+
+def _problem_settings(given: Given) -> Settings:
+    if "model" not in given:
+        raise CardioError("--model is missing; give cvae or dnls, for that paper's problem.")
+    return flagfiles.with_defaults(given)
+
+
+def _cases(options: Options, given: Given, arguments: list[str]) -> None:
+    settings = _problem_settings(given)
+    from tf_cardio.experiments.predictions import write_cases
+
+    sizes = write_cases(settings, Path(options.output_dir))
+    print(f"Wrote {', '.join(f'{n} {s}' for s, n in sizes.items())} cases to {options.output_dir}")
+
+
+def _pack(options: Options, given: Given, arguments: list[str]) -> None:
+    from tf_cardio.experiments.packing import pack
+
+    pack(storage.place(options.model_dir), Path(options.output_dir))
+    print(f"Wrote {options.output_dir}")
 
 
 def _compare(options: Options, given: Given, arguments: list[str]) -> None:
@@ -164,6 +202,7 @@ def _export(options: Options, given: Given, arguments: list[str]) -> None:
 
 _DATA = [name for name in Settings.names() if name != "model"]
 _INFERENCE = [name for name in table.FIELDS if re.match("refinement|level_set|confidence", name)]
+_PROBLEM = [name for name in table.PROBLEM_SETTINGS if name not in _DATA]
 _SCHEDULE = ["steps", "batch_size", "learning_rate", "validate_every", "precision", "cpu_replicas"]
 
 COMMANDS = {
@@ -198,14 +237,24 @@ COMMANDS = {
         table.FIELDS,
     ),
     "eval": Command(
-        "Scores a model. Settings that are not given come from its folder.",
-        "--model_dir=DIR [--data_dir=DIR] [flags]",
+        "Scores a model, with the settings in its folder, or another method's predictions.",
+        "--model_dir=DIR|--predictions_dir=DIR [--data_dir=DIR] [flags]",
         _eval,
-        ["model_dir", "output_dir", "split"],
-        _DATA + _INFERENCE,
+        ["model_dir", "predictions_dir", "output_dir", "split"],
+        _DATA + _INFERENCE + _PROBLEM,
+    ),
+    "cases": Command(
+        "Writes what a paper's model sees and is scored on, for another method to answer.",
+        "--model=NAME --output_dir=DIR [--data_dir=DIR] [flags]",
+        _cases,
+        ["output_dir"],
+        [*_DATA, *_PROBLEM, "extra_data"],
     ),
     "compare": Command(
-        "Tests the difference between two evaluated models.", "MODEL_DIR MODEL_DIR", _compare, []
+        "Tests the difference between two evaluations, or evaluated models.",
+        "DIR DIR",
+        _compare,
+        [],
     ),
     "reproduce": Command(
         "Trains and scores every row of a paper's table, and tests its claims.",
@@ -213,6 +262,12 @@ COMMANDS = {
         _reproduce,
         ["output_dir", "schedule", "rows", "high_resolution_dir"],
         [*_DATA, "extra_data", "extra_labels_dir", *_SCHEDULE],
+    ),
+    "pack": Command(
+        "Copies a trained model for others: its best weights and record, without your paths.",
+        "--model_dir=DIR --output_dir=DIR",
+        _pack,
+        ["model_dir", "output_dir"],
     ),
     "export": Command(
         "Writes a model as a SavedModel.",

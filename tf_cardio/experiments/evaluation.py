@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tf_cardio.core import files, own_files
@@ -35,18 +35,45 @@ def evaluate(
         split: `train`, `validation`, `test`, or `unseen` for all that the model never saw.
     """
     record, folder = folders.read_record(model_dir), model_folder.locate(model_dir)
-    if folder != model_dir and not output_dir:
-        raise CardioError(f"{model_dir} is part of the package; give an --output_dir.")
     settings = table.new_settings({**vars(record.settings), **(overrides or {})})
     cases = choose_cases(record, settings, split)
     require_extras(settings)
-    output_dir = output_dir or model_dir / "eval"
-    if (output_dir / SUMMARY).is_file():
-        _adopt_first_version(output_dir)
-    own_files.require_free(output_dir, (METRICS, SUMMARY))
+    output_dir = output_dir or default_output(model_dir)
+    require_free(output_dir)
     evaluator = table.code(table.MODELS[settings.model].evaluator)
     step = model_folder.best_step(folder)
     scores, facts = evaluator(folder, settings, cases)
+    facts = facts | {
+        "step": step,
+        "confidence_samples": getattr(settings, "confidence_samples", 0),
+        "training_subjects": len(record.split["train"]),
+        "hardware": _hardware(),
+        "settings": settings.portable(),
+    }
+    return write_evaluation(output_dir, split, cases, scores, facts)
+
+
+def default_output(model_dir: Place) -> Place | None:
+    """None for a shipped model, whose folder is only read."""
+    return model_dir / "eval" if model_folder.locate(model_dir) == model_dir else None
+
+
+def require_free(output_dir: Place | None) -> None:
+    """Refuses, before the long work, to replace an evaluation that was edited."""
+    if output_dir:
+        if (output_dir / SUMMARY).is_file():
+            _adopt_first_version(output_dir)
+        own_files.require_free(output_dir, (METRICS, SUMMARY))
+
+
+def write_evaluation(
+    output_dir: Place | None,
+    split: str,
+    cases: Sequence[Case],
+    scores: Sequence[dict[str, float]],
+    facts: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Returns the summary. Without a folder, nothing is written."""
     rows = [
         {name: getattr(case, name) for name in statistics.KEY_COLUMNS} | score
         for case, score in zip(cases, scores, strict=True)
@@ -54,7 +81,6 @@ def evaluate(
     summary = {
         "format_version": FORMAT_VERSION,
         "split": split,
-        "step": step,
         "subjects": len({case.subject for case in cases}),
         "metrics": {name: statistics.summarise(rows, name) for name in max(scores, key=len)},
         "dice_by_group": {
@@ -63,14 +89,11 @@ def evaluate(
         },
         "empty_masks": EMPTY_MASK_RULE,
         **facts,
-        "confidence_samples": getattr(settings, "confidence_samples", 0),
-        "training_subjects": len(record.split["train"]),
-        "hardware": _hardware(),
-        "settings": settings.portable(),
     }
-    with own_files.writing(output_dir, or_refuse=True) as draft:
-        files.write_csv(draft.path / METRICS, rows)
-        files.write_json(draft.path / SUMMARY, summary)
+    if output_dir:
+        with own_files.writing(output_dir, or_refuse=True) as draft:
+            files.write_csv(draft.path / METRICS, rows)
+            files.write_json(draft.path / SUMMARY, summary)
     return summary
 
 

@@ -24,14 +24,24 @@ class Model(NamedTuple):
     evaluator: str  # Also takes cases. Gives the metrics of each, and facts for the summary.
     exporter: str  # Gives the Keras model, and a `tf.function` for each signature.
     adapting: str = ""  # The flagfile with --init_from, if it is another.
+    problem: str = ""  # Takes settings and cases. Gives a `Question` for each, for other methods.
 
 
-_TABLE_1 = (
-    "tf_cardio.experiments.dnls.task:SegmentationTask",
-    "tf_cardio.experiments.dnls.pipeline:load_segmenter",
-    "tf_cardio.experiments.dnls.evaluation:evaluate",
-    "tf_cardio.experiments.dnls.pipeline:signatures",
-)
+_STACKS = "tf_cardio.experiments.dnls.problem:questions"
+_SHAPES = "tf_cardio.experiments.cvae.problem:questions"
+
+
+def _table_1(settings: type[Settings], flagfile: str, network: str) -> Model:
+    return Model(
+        settings,
+        flagfile,
+        f"tf_cardio.papers.dnls.{network}",
+        "tf_cardio.experiments.dnls.task:SegmentationTask",
+        "tf_cardio.experiments.dnls.pipeline:load_segmenter",
+        "tf_cardio.experiments.dnls.evaluation:evaluate",
+        "tf_cardio.experiments.dnls.pipeline:signatures",
+        problem=_STACKS,
+    )
 
 
 def _table_i(settings: type[Settings], flagfile: str, network: str, task: str) -> Model:
@@ -43,16 +53,13 @@ def _table_i(settings: type[Settings], flagfile: str, network: str, task: str) -
         "tf_cardio.experiments.cvae.serving:load_reconstructor",
         "tf_cardio.experiments.cvae.evaluation:evaluate",
         "tf_cardio.experiments.cvae.serving:signatures",
+        problem=_SHAPES,
     )
 
 
 MODELS = {
-    "dnls": Model(
-        dnls.DNLSSettings, "dnls", "tf_cardio.papers.dnls.fig3_network:DNLSNetwork", *_TABLE_1
-    ),
-    "vanilla_cnn": Model(
-        dnls.VanillaSettings, "vanilla_cnn", "tf_cardio.papers.dnls.vanilla:VanillaCNN", *_TABLE_1
-    ),
+    "dnls": _table_1(dnls.DNLSSettings, "dnls", "fig3_network:DNLSNetwork"),
+    "vanilla_cnn": _table_1(dnls.VanillaSettings, "vanilla_cnn", "vanilla:VanillaCNN"),
     "true_probabilities": Model(
         dnls.TruthSettings,
         "true_level_set",
@@ -61,6 +68,7 @@ MODELS = {
         loader="tf_cardio.experiments.dnls.true_probabilities:load_segmenter",
         evaluator="tf_cardio.experiments.dnls.true_probabilities:evaluate",
         exporter="",
+        problem=_STACKS,
     ),
     "cvae": _table_i(cvae.CVAESettings, "cvae_123", "fig1_cvae:CVAE", "CVAETask"),
     "pcvae": _table_i(cvae.PCVAESettings, "pcvae_123", "fig1_cvae:CVAE", "PCVAETask"),
@@ -76,6 +84,7 @@ MODELS = {
         loader="tf_cardio.models.reconstructor.interface:interpolator",
         evaluator="tf_cardio.experiments.cvae.evaluation:evaluate_interpolation",
         exporter="",
+        problem=_SHAPES,
     ),
     "dnls_recommended": Model(
         SegmenterSettings,
@@ -101,6 +110,8 @@ MODELS = {
 FIELDS: dict[str, dataclasses.Field] = {}
 for _model in MODELS.values():
     FIELDS |= {f.name: f for f in dataclasses.fields(_model.settings) if f.name not in FIELDS}
+# Those that say what a method is shown and is scored on.
+PROBLEM_SETTINGS = (*Settings.names(), "views", "regions")
 
 
 def row_of(name: str) -> Model:
