@@ -32,6 +32,7 @@ from tf_cardio.pipelines import reconstruct
 from tf_cardio.pipelines.segment_tables import TABLES
 from tf_cardio.report import page as report_page
 
+expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 
 SCALES = (1, 0.85, 0.6, 0.7, 0.85, 0.95)
@@ -51,7 +52,7 @@ def browser():
 @pytest.fixture(scope="module")
 def tab(browser):
     """One for all tests, as a new one takes longer than most of them."""
-    tab = browser.new_page(viewport={"width": 1280, "height": 800})
+    tab = browser.new_context().new_page()
     tab.set_default_timeout(30_000)
     tab.faults, tab.loaded = [], []
     tab.on("pageerror", lambda error: tab.faults.append(error))
@@ -233,6 +234,18 @@ def test_another_cohort_with_the_same_names_has_its_own_decisions(case, tmp_path
     run([save(tmp_path / "p2.nii", ventricles(SCALES))], tmp_path / "out")
     case.goto((tmp_path / "out/report.html").as_uri())
     assert column(case, "Decision") == [""]
+
+
+def test_two_tabs_share_decisions_and_a_browser_that_keeps_none_says_so(cohort, tmp_path):
+    with cohort.context.new_page() as other:
+        other.goto(f"{cohort.url}#case=p10")
+        press(other, "x")
+        expect(cohort.locator("#counts")).to_contain_text("1 decided")
+        other.evaluate("Storage.prototype.setItem = () => { throw new Error('Full.') }; 0")
+        open_case(other, "p2")
+        press(other, "a")
+        expect(other.locator("#no-storage")).to_be_visible()
+        assert '"p2","accepted"' in download(other, "Save decisions", tmp_path).read_text("utf-8")
 
 
 def test_contours_lie_on_the_image_in_each_slice_and_frame(case):
@@ -467,7 +480,7 @@ def solid(page, reconstructed):
 def test_long_axis_views_sit_beside_the_stack_and_show_the_slice(solid):
     def line_row():
         picture = pixels(solid, "#views canvas")
-        return np.argwhere(abs(picture[..., :3] - [240, 228, 66]).sum(2) < 40)[:, 0].mean()
+        return np.argwhere(picture[:, :10, :3].min(2) > 150)[:, 0].mean()
 
     assert solid.locator("#views .tile").all_text_contents() == ["2ch.nii", "4ch.nii"]
     before = line_row()

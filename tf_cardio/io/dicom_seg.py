@@ -24,8 +24,8 @@ from tf_cardio.io.subject import grouped_by
 # In the order of their label values, which are also the segments' numbers.
 _ANATOMY = {
     "LV cavity": (Code("87878005", "SCT", "Left ventricle"), (213, 94, 0)),
-    "LV myocardium": (Code("49848007", "SCT", "Left Ventricle Myocardium"), (0, 158, 115)),
-    "RV cavity": (Code("53085002", "SCT", "Right ventricle"), (86, 180, 233)),
+    "LV myocardium": (Code("49848007", "SCT", "Left Ventricle Myocardium"), (240, 228, 66)),
+    "RV cavity": (Code("53085002", "SCT", "Right ventricle"), (30, 144, 255)),
 }
 _CATEGORY = Code("91723000", "SCT", "Anatomical Structure")
 _ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")

@@ -12,7 +12,7 @@ from tf_cardio.report.stack_view import StackView, listed_slices
 
 _CONTOURS = page.Figure(
     "contours.jpg",
-    "Slices from the base (0) to the apex. Orange: endocardium. Green: epicardium. Blue: RV.",
+    "Slices from the base (0) to the apex, with the LV's two contours, and the RV's in blue.",
     is_wide=True,
 )
 _THICKNESS = page.Figure(

@@ -12,8 +12,8 @@ from tf_cardio.core import files
 from tf_cardio.core.errors import Flag
 from tf_cardio.report.advice import ADVICE
 
-# Of the contours. Colour-blind readers can tell them apart, and they show on blood and on muscle.
-COLOURS = {"lv": "#d55e00", "wall": "#009e73", "rv": "#1e90ff"}
+# Of the contours. Colour-blind readers can tell them apart, and from the scan: green would be grey.
+COLOURS = {"lv": "#d55e00", "wall": "#f0e442", "rv": "#1e90ff"}
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tf_cardio.report"),

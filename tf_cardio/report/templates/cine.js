@@ -188,7 +188,7 @@ class Cine {
     plane.paths[frame] ??= CONTOURS.map(({ bits }) => outline(labels, columns, rows, bits));
     CONTOURS.forEach(({ colour }, index) => stroke(plane.paths[frame][index], fromPixels, colour));
     const line = plane.lines[this.content.stack.indexOf(this.plane)];
-    if (line) stroke(lineWhere(...line, this.content.side_mm), toCanvas, "#f0e442");
+    if (line) stroke(lineWhere(...line, this.content.side_mm), toCanvas, "#fff");
   }
 }
 

@@ -11,7 +11,7 @@ function savePage(entry, embedded) {
   download(`${entry.name}.html`, `<!doctype html>\n${copy.outerHTML}`, "text/html");
 }
 
-// Lays the page out as for paper, to learn how far it must shrink.
+// Lays the page out as for paper, to draw it at that size and to learn how far it must shrink.
 addEventListener("beforeprint", () => {
   const { body } = document, styles = [$("narrow-style"), $("print-style")];
   body.style.removeProperty("--to-one-sheet");
@@ -19,5 +19,7 @@ addEventListener("beforeprint", () => {
   current.cine?.clock.stopAt(current.cine.content.frame);
   [styles[0].media, styles[1].media] = ["not all", "all"];
   body.style.setProperty("--to-one-sheet", Math.min(1, SHEET_PIXELS / body.offsetHeight));
+  current.cine?.draw();
   [styles[0].media, styles[1].media] = ["screen", "print"];
 });
+addEventListener("afterprint", () => current.cine?.draw());
