@@ -9,7 +9,9 @@ import tf_cardio
 from tf_cardio.core.settings import TrainingSettings
 from tf_cardio.layers import device
 from tf_cardio.layers.blocks import Block
+from tf_cardio.layers.fast.decoder import truth_and_logits
 from tf_cardio.layers.fast.subpixel import HalvingConv, TransposedConv
+from tf_cardio.papers.cvae.fig1_decoder import Decoder
 from tf_cardio.training import strategy
 from tf_cardio.training.loop import step_function
 from tf_cardio.training.optimizer import new_optimizer, orthogonalise
@@ -52,6 +54,22 @@ def test_network_on_a_gpu_is_made_of_stock_operations():
     kinds = {operation.type for operation in run.graph.get_operations()}
     assert "Conv2DBackpropInput" in kinds and not kinds & {"Pad", "GatherV2", "Transpose"}
     np.testing.assert_allclose(run(image)["regions"], expected, atol=1e-5)
+
+
+def test_decoder_on_a_gpu_pairs_the_same_logits_with_the_truth():
+    decoder, code, truth = Decoder(rank=2), noise(2, 8), noise(2, 80, 80, 1)
+    decoder(code)
+    results = []
+    for is_gpu in (False, True):
+        with device.assuming(is_gpu):
+            results.append([decoder.probability(code)])
+    for is_gpu, result in zip((False, True), results, strict=True):
+        with device.assuming(is_gpu):
+            y, logits = truth_and_logits(truth, decoder, code)
+        result.append(np.sort(np.ravel(y + logits)))
+    assert logits.shape == truth.shape
+    for cpu, gpu in zip(*results, strict=True):
+        np.testing.assert_allclose(gpu, cpu, atol=1e-3)
 
 
 def test_devices_of_the_strategy_decide_over_those_of_the_machine(monkeypatch):

@@ -1,19 +1,27 @@
-"""The CVAE's decoder with 2³ voxels packed into a cell's channels, which suits a CPU far better."""
+"""The CVAE's decoder with 2³ voxels packed into a cell's channels, which suits a CPU far better.
+
+A GPU runs the plain decoder.
+"""
 
 import keras
 from keras import ops
 
+from tf_cardio.layers.device import on_gpu
 from tf_cardio.layers.fast.subpixel import depth_to_space, space_to_depth
 from tf_cardio.layers.replicas import Tensor
 
 
 def logits(decoder: keras.Model, code: Tensor) -> Tensor:
     """`decoder(code)`."""
+    if on_gpu():
+        return ops.cast(decoder(code), "float32")
     return depth_to_space(_packed_logits(decoder, code, False), 2)
 
 
 def truth_and_logits(Y: Tensor, decoder: keras.Model, code: Tensor) -> tuple[Tensor, Tensor]:
     """Y and `decoder(code, training=True)`, both packed: the voxels' order is nothing to a loss."""
+    if on_gpu():
+        return Y, ops.cast(decoder(code, training=True), "float32")
     return space_to_depth(Y, 2), _packed_logits(decoder, code, True)
 
 
