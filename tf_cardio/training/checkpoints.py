@@ -46,7 +46,7 @@ class Checkpoints:
 
     def restore(self) -> int | None:
         """Loads the newest whole checkpoint and returns its step, or None if there is none."""
-        steps = self._steps()
+        steps, self._newest_whole = self._steps(), -1
         # A run that was cut short in its very first save has lost nothing.
         fresh = [variable.numpy() for variable in self._variables] if steps == [0] else None
         for step in steps:
