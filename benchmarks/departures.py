@@ -54,7 +54,7 @@ ROWS = {
     "no_neighbours": ([], [("models.segmenter.heart_box.neighbour_reach", lambda spacing_mm: 0)]),
     "no_dice_loss": (
         [],
-        [("models.segmenter.losses.dice_loss", lambda Y, P, weights: 0 * P[0, 0, 0, 0])],
+        [("models.segmenter.losses.dice_loss", lambda Y, P: 0 * P[0, 0, 0, 0])],
     ),
     "no_appearance": ([], [("models.segmenter.appearance._CHANGES", ())]),
     "no_remodelling": (

@@ -71,3 +71,14 @@ def test_only_the_slice_above_each_ventricle_is_disputed(direction):
     stack = {"labels": labels[::direction], "spacing_mm": SPACING_MM}
     disputed = [box_examples.is_disputed(stack, index) for index in range(len(labels))]
     assert np.flatnonzero(disputed[::direction]).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(("base_labels", "is_taught"), [("disputed", False), ("trusted", True)])
+def test_trusted_labels_teach_the_anatomy_just_above_the_base(base_labels, is_taught, monkeypatch):
+    settings = load_settings(
+        *DATA, *RECOMMENDED, "--extra_phantoms=0", f"--base_labels={base_labels}"
+    )
+    task = training.new_task(settings, cohorts.load_cohort(settings))
+    monkeypatch.setattr(box_examples, "is_disputed", lambda stack, index: True)
+    example = task.example(0, np.random.default_rng(0))
+    assert (example["is_undisputed"], example["is_by_expert"]) == (is_taught, not is_taught)

@@ -30,10 +30,3 @@ def test_omission_applies_to_experts_alone_and_anatomy_to_undisputed_slices():
     }
     expected["loss"] = sum(expected.values()) + 0.5 * float(terms["edge_loss"])
     assert {name: float(terms[name]) for name in expected} == pytest.approx(expected, rel=1e-5)
-
-
-def test_weights_count_each_structure_of_an_example_as_often():
-    weights = np.float32([[2, 2, 2], [1, 1, 1]])
-    weighted = objective(LABELS, PLANES, 1, weights=weights)
-    repeated = objective(LABELS[[0, 0, 1]], PLANES[:, [0, 0, 1]], 1)
-    assert float(weighted["dice_loss"]) == pytest.approx(float(repeated["dice_loss"]), rel=1e-5)

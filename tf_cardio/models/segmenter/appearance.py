@@ -98,8 +98,8 @@ def _rician_noise(image: np.ndarray, labels: np.ndarray, rng: np.random.Generato
 
 _CHANGES = (
     (0.25, _tissue_contrast),
-    (0.18, _enhancement),
-    (0.14, _effusion),
+    (0.12, _enhancement),
+    (0.08, _effusion),
     (0.7, _gamma),
     (0.15, _saturation),
     (0.5, _bias_field),

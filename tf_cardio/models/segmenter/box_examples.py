@@ -20,40 +20,23 @@ END_WEIGHT = 1.8
 FAR_WEIGHT = 0.8
 # Experts differ on the slices up to this far above the last that they label.
 DISPUTED_MM = 12.0
-# A structure's mean area over the slices of a stack.
-USUAL_MM2 = 1000.0
-SMALLNESS_RANGE = (1 / 3, 4.0)
 # Remodelling stretches a band of the RV's usual depth, and fades out beyond it.
 RV_DEPTH_MM = 22.0
 REMODELLING_REACH_MM = 45.0
 
 
-def box_example(
-    stack: Arrays, rng: np.random.Generator, is_plain: bool = False
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """A random slice in its heart's box: the image (3, 128, 128), labels (128, 128) and index.
-
-    Args:
-        is_plain: Varies the pose alone, and not the heart's proportions or appearance.
-    """
+def box_example(stack: Arrays, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+    """A random slice in its heart's box: the image (3, 128, 128), labels (128, 128) and index."""
     pose = heart_box.HeartPose.from_labels(stack["labels"][:, ::3, ::3], 3 * stack["spacing_mm"])
     stray = rng.random() < 0.08
     radians = np.arctan2(*pose.toward_rv[::-1]) + rng.normal(0, 1.0 if stray else 0.25)
     centre_mm = pose.centre_mm + rng.normal(0, 25 if stray else 5, 2)
     positions_mm = _bent_grid(rng, centre_mm, radians, heart_box.BOX_PIXEL_MM, heart_box.BOX_SIZE)
     slices = _draw_slices(stack, rng)
-    if not is_plain and rng.random() < 0.5:
+    if rng.random() < 0.5:
         positions_mm = remodel(positions_mm, stack["labels"][slices[1]], stack["spacing_mm"], rng)
     image, labels = _sample(stack, slices, positions_mm, rng)
-    return image if is_plain else vary_appearance(image, labels, rng), labels, slices[1]
-
-
-def smallness(stack: Arrays) -> np.ndarray:
-    """(3,) weights of the LV, wall and RV: a pixel costs a small structure more of its Dice."""
-    labels = stack["labels"][:, ::3, ::3]
-    counts = np.bincount(labels.ravel(), minlength=RV_CAVITY + 1)[LV_CAVITY : RV_CAVITY + 1]
-    mean_mm2 = counts * (3 * stack["spacing_mm"][:2]).prod() / len(labels)
-    return (USUAL_MM2 / np.maximum(mean_mm2, 1)).clip(*SMALLNESS_RANGE).astype(np.float32)
+    return vary_appearance(image, labels, rng), labels, slices[1]
 
 
 def is_disputed(stack: Arrays, index: int) -> bool:
@@ -88,9 +71,9 @@ def remodel(
     inner_mm, outer_mm = np.sqrt(areas * spacing_mm[:2].prod() / np.pi)
     if not 0 < inner_mm < outer_mm:
         return positions_mm
-    if rng.random() < 0.2:
+    if rng.random() < 0.15:
         # Squeezed nearly shut, as a hypertrophic ventricle is in systole: the wall keeps its area.
-        new_inner_mm = inner_mm * rng.uniform(0.2, 0.8)
+        new_inner_mm = inner_mm * rng.uniform(0.3, 0.8)
         new_outer_mm = np.sqrt(new_inner_mm**2 + outer_mm**2 - inner_mm**2) * rng.uniform(1, 1.2)
     else:
         new_inner_mm = inner_mm * log_uniform(rng, 1.3)

@@ -18,25 +18,19 @@ from tf_cardio.papers.dnls.eq4_to_6_losses import edge_labels, edge_loss
 
 
 def objective(
-    R: Tensor,
-    planes: Tensor,
-    alpha: float,
-    is_by_expert: Tensor = 0,
-    is_undisputed: Tensor = 0,
-    weights: Tensor = 1.0,
+    R: Tensor, planes: Tensor, alpha: float, is_by_expert: Tensor = 0, is_undisputed: Tensor = 0
 ) -> dict[str, Tensor]:
     """`loss` and its terms, for labels R (batch, H, W).
 
     Args:
         is_by_expert: (batch, 1, 1), 1 where R was drawn by an expert, who may omit a basal slice.
         is_undisputed: (batch, 1, 1), 1 where R is the anatomy, whoever drew it.
-        weights: (batch, 3), of each example's LV, wall and RV in the Dice loss.
     """
     Y = ops.stack([ops.cast(label == R, "float32") for label in range(LABEL_COUNT)])
     log_P = log_softmax(region_logits(planes, is_by_expert))
     terms = {
         "region_loss": share_of_mean(-ops.sum(Y * log_P, axis=0)),
-        "dice_loss": dice_loss(Y, ops.exp(log_P), weights),
+        "dice_loss": dice_loss(Y, ops.exp(log_P)),
     }
     if planes.shape[0] > OMISSION:
         misfit = -ops.sum(Y * log_softmax(region_logits(planes, 0)), axis=0)
@@ -45,8 +39,7 @@ def objective(
     return {"loss": sum(terms.values()) + alpha * L_E, "edge_loss": L_E, **terms}
 
 
-def dice_loss(Y: Tensor, P: Tensor, weights: Tensor = 1.0) -> Tensor:
+def dice_loss(Y: Tensor, P: Tensor) -> Tensor:
     """1 − soft Dice of planes (labels, batch, H, W) over the global batch, without background."""
-    each = (ops.transpose(ops.sum(x, axis=(2, 3))[1:]) for x in (P * Y, P + Y))
-    overlap, total = (sum_over_replicas(ops.sum(x * weights, axis=0)) for x in each)
-    return (1 - ops.mean((2 * overlap + 1) / (total + 1))) / replica_count()
+    overlap, total = (sum_over_replicas(ops.sum(x, axis=(1, 2, 3))) for x in (P * Y, P + Y))
+    return (1 - ops.mean(((2 * overlap + 1) / (total + 1))[1:])) / replica_count()

@@ -15,6 +15,8 @@ from tf_cardio.models.segmenter.network import as_planes
 from tf_cardio.training.task import Task, Terms, Validation, validate_stacks
 
 STRUCTURES = {"lv": LV_CAVITY, "myocardium": MYOCARDIUM, "rv": RV_CAVITY}
+# Of the examples, however many drawn stacks there are. They teach where the ventricles end.
+DRAWN_SHARE = 0.18
 
 
 class RecommendedTask(Task):
@@ -29,8 +31,7 @@ class RecommendedTask(Task):
         self.drawn = Prepared(drawn, stacks.prepare_stack, settings)
 
     def losses(self, model: keras.Model, batch: Terms) -> Terms:
-        alpha = self.settings.alpha
-        weights = batch["is_by_expert"], batch["is_undisputed"], batch["smallness"]
+        alpha, weights = self.settings.alpha, (batch["is_by_expert"], batch["is_undisputed"])
         boxes = ops.moveaxis(heart_box.standardise(batch["box"]), 1, -1)
         planes = as_planes(model.labeller(boxes, training=True))
         box = objective(batch["box_labels"], planes, alpha, *weights)
@@ -39,22 +40,19 @@ class RecommendedTask(Task):
         return box | {"loss": box["loss"] + locator_loss, "locator_loss": locator_loss}
 
     def example(self, index: int, rng: np.random.Generator) -> Arrays:
-        s = self.settings
-        is_drawn = len(self.drawn) > 0 and rng.random() < s.drawn_share
+        is_drawn = len(self.drawn) > 0 and rng.random() < DRAWN_SHARE
         if is_drawn:
             stack = self.drawn[int(rng.integers(len(self.drawn)))]
         else:
             stack = self.training_data[index]
-        is_plain = not is_drawn and rng.random() < s.plain_share
-        box, box_labels, place = box_examples.box_example(stack, rng, is_plain)
+        box, box_labels, place = box_examples.box_example(stack, rng)
         coarse, coarse_labels = box_examples.coarse_example(stack, rng)
-        is_anatomy = is_drawn or s.base_labels == "trusted"
+        is_anatomy = is_drawn or self.settings.base_labels == "trusted"
         is_undisputed = is_anatomy or not box_examples.is_disputed(stack, place)
         return {
             "box": box,
             "is_by_expert": np.full((1, 1), not is_anatomy, np.float32),
             "is_undisputed": np.full((1, 1), is_undisputed, np.float32),
-            "smallness": box_examples.smallness(stack),
             "box_labels": box_labels.astype(np.int32),
             "coarse": coarse,
             "coarse_labels": coarse_labels.astype(np.int32),
