@@ -96,12 +96,17 @@ def test_doubt_counts_except_at_the_ends():
         (lambda a: a, {"affine": AFFINE * [4, 4, 1, 1]}, "272 mm across"),
         (lambda a: a, {"affine": AFFINE * [1, 1, 0.01, 1]}, "1 ml"),
         (lambda a: a, {"confidence": 0.4}, "only 0.40"),
-        (lambda a: a * (np.arange(10) < 5)[:, None], {"confidence": 0.9}, "only 0.90"),
+        (lambda a: a * (np.arange(10) < 3)[:, None], {"confidence": 0.9}, "only 0.90"),
+        (lambda a: a % 3 * (np.arange(10) < 5)[:, None], {"confidence": 0.9}, "only 0.90"),
     ],
 )
 def test_what_is_no_heart_is_refused(corrupt, options, words):
     with pytest.raises(CardioError, match=words):
         check(corrupt(ventricles().array), **options)
+
+
+def test_a_short_doubtful_ventricle_beside_an_rv_is_flagged_and_not_refused():
+    assert "low_confidence" in check(ventricles().array * (np.arange(10) < 5)[:, None], 0.9)
 
 
 @pytest.mark.parametrize(("spacing", "name"), [(1, "image_jump"), (0.75, "missing_slice")])

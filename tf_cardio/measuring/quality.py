@@ -21,8 +21,11 @@ _POSSIBLE_CAVITY_ML = (2, 1000)
 _POSSIBLE_MASS_G = (5, 1000)
 # Validation subjects score 0.9 or more, and under this with noise that halves their Dice.
 _REFUSED_CONFIDENCE = 0.85
-# Beside the hearts of training and validation subjects, a short ring scored at most 0.905.
-_STUB_MM = 50
+# Beside the hearts of training and validation subjects, rings scored up to 0.905. Those over 0.85
+# were 20 mm long, or up to 50 mm with no RV to speak of. True hearts cut short all kept their RV.
+_STUB_MM = 25
+_LONE_STUB_MM = 55
+_LONE_RV_PER_LV = 0.12
 _REFUSED_STUB_CONFIDENCE = 0.91
 
 _LOW_CONFIDENCE = 0.915
@@ -110,7 +113,9 @@ def _doubts(profile: StackProfile, confidence: np.ndarray) -> Iterator[str]:
     if rings == 1 and len(profile.is_ringed) > 3:
         yield "only one slice of the stack looks like a ventricle"
     typical = np.median(mean_confidence(profile, confidence)[profile.shows_heart])
-    is_stub = not profile.is_single_slice and rings * profile.slice_spacing_mm < _STUB_MM
+    is_lone = profile.rv_mm2[:, ed].sum() < _LONE_RV_PER_LV * profile.cavity_mm2[:, ed].sum()
+    shortest_mm = _LONE_STUB_MM if is_lone else _STUB_MM
+    is_stub = not profile.is_single_slice and rings * profile.slice_spacing_mm < shortest_mm
     if typical < (_REFUSED_STUB_CONFIDENCE if is_stub else _REFUSED_CONFIDENCE):
         yield f"the model's confidence is only {typical:.2f}"
 
