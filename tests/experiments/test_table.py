@@ -108,9 +108,9 @@ def test_shipped_models_are_only_read(command, message, tmp_path, monkeypatch, c
 def test_shipped_name_is_its_folder_unless_the_user_has_one_so_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = Path("shipped/segmenter")
-    ways = (None, name, PACKAGE / "weights/segmenter")
+    ways = (None, name, PACKAGE / "weights/dnls")
     assert len({folders.fingerprint(way, "shipped/segmenter") for way in ways}) == 1
-    shutil.copytree(PACKAGE / "weights/reconstructor", name)
+    shutil.copytree(PACKAGE / "weights/surface_net", name)
     assert folders.read_record(name).settings.model == "surface_net"
 
 

@@ -165,7 +165,8 @@ def test_every_flagfile_is_still_there_and_old_copies_load():
     for path in paths:
         assert (ROOT / path).is_file()
         if path.parent.name in ("flags", "recommended"):
-            old, new = (load_settings(f"--flagfile={root / path}") for root in (Path(), ROOT))
+            now = ROOT / str(path).replace("tl_net", "tl_net_views")
+            old, new = (load_settings(f"--flagfile={each}") for each in (path, now))
             # Only our own models' schedules may change.
             assert old == new if path.parent.name == "flags" else old.model == new.model
 

@@ -37,7 +37,6 @@ def test_two_replicas_equal_one(trained, flags):
     for part in (slice(None, count), slice(count + 2, None)):
         moved = [i for i in range(len(a))[part] if a[i].ndim > 1]
         start_, a_, b_ = ([side[i] for i in moved] for side in (start, a, b))
-        print(flags[0], distance(a_, b_) / distance(a_, start_))
         assert distance(a_, b_) < 0.05 * distance(a_, start_)
     losses = [model_folder.read_history(folder)[-1]["loss"] for folder in (one, two)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
@@ -125,15 +124,15 @@ def test_folder_explains_itself(trained):
 
 
 @pytest.mark.parametrize(
-    ("flags", "precision", "replicas"),
+    ("flags", "precision"),
     [
-        ((*CVAE, "--steps=4"), "mixed_bfloat16", 0),
+        ((*CVAE, "--steps=4"), "mixed_bfloat16"),
         # A CPU emulates float16, very slowly.
-        ((*DNLS, "--steps=2", "--crop_size=32"), "mixed_float16", 2),
+        ((*DNLS, "--steps=2", "--crop_size=32"), "mixed_float16"),
     ],
 )
-def test_mixed_precision_follows_float32(trained, flags, precision, replicas):
-    mixed = trained(*flags, f"--precision={precision}", f"--cpu_replicas={replicas}")
+def test_mixed_precision_follows_float32(trained, flags, precision):
+    mixed = trained(*flags, f"--precision={precision}")
     plain = trained(*flags)
     losses = [model_folder.read_history(folder)[-1]["loss"] for folder in (mixed, plain)]
     assert losses[0] != losses[1]

@@ -30,7 +30,10 @@ HISTORY = "history.csv"
 FLAGS = "flags.cfg"
 TRAINED = (BEST_MODEL, LAST_MODEL, HISTORY)
 _DIR = Path(tf_cardio.__file__).parent / "weights"
-SHIPPED = {f"shipped/{path.parent.name}": path.parent for path in sorted(_DIR.glob(f"*/{RECORD}"))}
+# A name is its folder's, except that users know the first two folders by their paths.
+_NAMES = {"dnls": "segmenter", "surface_net": "reconstructor", "paper_dnls": "dnls"}
+_FOLDERS = sorted(path.parent for path in _DIR.glob(f"*/{RECORD}"))
+SHIPPED = {f"shipped/{_NAMES.get(folder.name, folder.name)}": folder for folder in _FOLDERS}
 _LIBRARIES = ("keras", "numpy", "scipy", "nibabel")
 
 

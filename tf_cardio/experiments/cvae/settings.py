@@ -77,7 +77,7 @@ class RegressorSettings(_Views, AutoencoderSettings):
 class TLNetSettings(RegressorSettings):
     autoencoder_share: float = setting(0.5, "Share of steps in stage 1.", at_least=0)
     regression_share: float = setting(0.2, "Share of steps in stage 2.", at_least=0)
-    tl_code_weight: float = setting(0.01, "Weight of the codes' distance.", at_least=0)
+    tl_code_weight: float = setting(0.005, "Weight of the codes' distance.", at_least=0)
     tl_joint_code: str = setting("volume", "The last stage's code.", choices=("volume", "views"))
 
     def check(self) -> None:

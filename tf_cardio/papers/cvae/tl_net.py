@@ -63,7 +63,7 @@ class TLNet(ViewRegressor):
     train. Without a stage, the loss is the last one's and nothing is frozen or thawed.
     """
 
-    LOSS_OPTIONS = (("stage", None), ("code_weight", 0.01))
+    LOSS_OPTIONS = (("stage", None), ("code_weight", 0.005))
 
     def __init__(self, *, view_count: int = 3, latent_size: int = 125, **kwargs: Any) -> None:
         super().__init__(view_count=view_count, latent_size=latent_size, **kwargs)
