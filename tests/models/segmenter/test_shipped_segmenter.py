@@ -38,16 +38,25 @@ def test_finds_each_structure_and_closes_the_wall(heart):
 @pytest.mark.parametrize(
     "move",
     [
-        lambda a: a[::-1],
-        lambda a: a[:, :, ::-1],
         lambda a: ndimage.rotate(a, 130, order=1 if a.dtype.kind == "f" else 0),
         lambda a: np.pad(a, ((150, 0), (0, 120), (0, 0)))[:-40, 40:],
     ],
-    ids=["mirrored", "apex_first", "rotated", "in_a_corner"],
+    ids=["rotated", "in_a_corner"],
 )
 def test_finds_the_heart_in_any_pose(heart, move):
     image, truth = heart
     assert_alike(labels_of(move(image.array), image.affine), move(truth.array), 0.75)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [lambda a: a[::-1], lambda a: a[:, ::-1, ::-1], lambda a: a.swapaxes(0, 1)],
+    ids=["mirrored", "apex_first", "transposed"],
+)
+def test_the_order_of_the_axes_changes_no_label(heart, move):
+    image, _ = heart
+    expected = move(labels_of(image.array[10:], image.affine))
+    assert_alike(labels_of(move(image.array[10:]), image.affine), expected, 0.999)
 
 
 def test_atria_at_end_systole_get_no_lv():

@@ -23,6 +23,7 @@ from tf_cardio.models.segmenter.confidence import expected_dice
 from tf_cardio.models.segmenter.interface import Prediction, Segmenter
 from tf_cardio.models.segmenter.network import EDGES, LABEL_COUNT, as_planes, log_softmax
 from tf_cardio.models.segmenter.settings import SegmenterSettings
+from tf_cardio.models.segmenter.storage_order import StorageOrder
 from tf_cardio.training.model_folder import load_model
 
 CINE = tf.TensorSpec((None, None, None, None))
@@ -74,6 +75,12 @@ class RecommendedPipeline:
 
     @tf.function(autograph=False, input_signature=[CINE, SPACING])
     def find(self, image: tf.Tensor, spacing_mm: tf.Tensor) -> Found:
+        order = StorageOrder.of(image[0])
+        found = self._find_in_order(*order.apply(image, spacing_mm))
+        labels, corner = order.restore(found.labels, found.corner, tf.shape(image)[2:])
+        return Found(labels, corner, order.restore_slices(found.confidence), found.doubt)
+
+    def _find_in_order(self, image: tf.Tensor, spacing_mm: tf.Tensor) -> Found:
         frames, shape, pixel_mm = tf.shape(image)[0], tf.shape(image)[2:], spacing_mm[:2]
         pose, has_heart = locator.find_heart(image, spacing_mm, self.coarse_probabilities)
         to_box, reach = pose.box_sampler(shape, pixel_mm), heart_box.neighbour_reach(spacing_mm[2])
