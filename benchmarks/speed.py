@@ -8,6 +8,7 @@ which the two sides take turns. A time is the median of the turns.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -287,6 +288,7 @@ def main():
     parser.add_argument("--cvae_dir", type=Path)
     parser.add_argument("--only", default=",".join(works))
     parser.add_argument("--float32", action="store_true", help="segment without bfloat16")
+    parser.add_argument("--busy", action="store_true", help="beside one other busy process")
     parser.add_argument("--cines", type=int, default=100)
     parser.add_argument("--child", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -294,8 +296,12 @@ def main():
         print(json.dumps(list(works[arguments.child](arguments))))
         return
     rows = []
-    for name in arguments.only.split(","):
-        rows += json.loads(subprocess.check_output([sys.executable, *sys.argv, f"--child={name}"]))
+    with contextlib.ExitStack() as cleanup:
+        if arguments.busy:
+            cleanup.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
+        for name in arguments.only.split(","):
+            child = [sys.executable, *sys.argv, f"--child={name}"]
+            rows += json.loads(subprocess.check_output(child))
     print(f"{os.cpu_count()} cores\n\n{markdown(rows)}")
 
 
