@@ -1,4 +1,4 @@
-"""One order of a scan's axes, told from its pixels, so that how it was saved changes no label.
+"""One order of a scan's axes, told from its pixels, so that it doesn't matter how it was saved.
 
 The networks work in any order, but outline each a little differently.
 """
