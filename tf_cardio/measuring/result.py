@@ -15,6 +15,7 @@ from tf_cardio.io.scan import Scan
 from tf_cardio.measuring import segments, slice_gaps
 from tf_cardio.measuring.measurements import FrameMeasurements, VentricularFunction
 from tf_cardio.measuring.stack_profile import StackProfile
+from tf_cardio.measuring.view import View
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +90,9 @@ class Segmentation:
         profile: Of `stack`, without the frames that are labelled only in part.
         orientation: Where the septum and the anterior wall lie in `stack`; None without an RV.
         assembled_scan: For a scan in several files, that scan on the grid of `labels`.
+        views: The long-axis views by name, such as "4ch", if they agree with the stack.
+        left_out_views: Those that don't. Nothing is measured from them.
+        is_lone_view: Whether the case is one long-axis view. `stack` is then that view's slice.
         is_edited: Whether the labels were corrected after they were written.
         name: The case's name, as the commands give it. Empty for an image in memory.
         source: The input's path. Empty for an image in memory.
@@ -107,6 +111,9 @@ class Segmentation:
     profile: StackProfile = dataclasses.field(repr=False)
     orientation: segments.Orientation | None = dataclasses.field(repr=False)
     assembled_scan: nib.Nifti1Image | None = dataclasses.field(default=None, repr=False)
+    views: dict[str, View] = dataclasses.field(default_factory=dict, repr=False)
+    left_out_views: dict[str, View] = dataclasses.field(default_factory=dict, repr=False)
+    is_lone_view: bool = dataclasses.field(default=False, repr=False)
     is_edited: bool = False
     name: str = ""
     source: str = ""
