@@ -11,7 +11,7 @@ from typing import Any
 from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 
-DATASETS = ("acdc", "mnms", "phantom", "ukdhp", "folder")
+DATASETS = ("acdc", "mnms", "phantom", "ukdhp", "folder", "four_chamber")
 
 
 def setting(default: Any, text: str, **rules: Any) -> Any:
@@ -30,6 +30,8 @@ class Settings:
     """The data. Each model's own settings extend these, and override the last three methods."""
 
     needs_images = False
+    # Whether the images are long-axis views, not short-axis stacks.
+    takes_views = False
 
     model: str = setting("dnls", "What to train.")
     dataset: str = setting("acdc", "The data.", choices=DATASETS)

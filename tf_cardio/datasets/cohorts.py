@@ -8,7 +8,7 @@ from pathlib import Path
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.progress import say
 from tf_cardio.core.settings import DATASETS, Settings, ShapeSettings, TrainingSettings, flag_text
-from tf_cardio.datasets import acdc, folders, mnms, splits, whole_hearts
+from tf_cardio.datasets import acdc, folders, four_chamber, mnms, splits, whole_hearts
 from tf_cardio.datasets.case import Case
 from tf_cardio.phantom import scans
 
@@ -22,6 +22,7 @@ _FIRST_EXTRA_SEED = 10**6
 
 def load_cohort(settings: Settings) -> Cohort:
     """The cases of each split. No file of voxels is read yet."""
+    require_suitable(settings)
     cases = find_cases(settings)
     cohort = by_split(settings, cases)
     if not isinstance(settings, TrainingSettings):
@@ -41,6 +42,14 @@ def load_cohort(settings: Settings) -> Cohort:
     return cohort
 
 
+def require_suitable(settings: Settings) -> None:
+    if settings.takes_views != (settings.dataset == "four_chamber"):
+        remedy = "four_chamber" if settings.takes_views else "acdc, or other stacks"
+        raise CardioError(
+            f"--model={settings.model} can't use --dataset={settings.dataset}; give {remedy}."
+        )
+
+
 def by_split(settings: Settings, cases: list[Case]) -> Cohort:
     split = _split(settings, cases)
     return {name: [c for c in cases if split.get(c.subject) == name] for name in splits.SPLITS}
@@ -49,7 +58,7 @@ def by_split(settings: Settings, cases: list[Case]) -> Cohort:
 def _add_dataset(cohort: Cohort, entry: str, settings: Settings) -> None:
     """Adds the training and validation subjects of `kind:folder`. Each set is tested by itself."""
     kind, _, folder = entry.partition(":")
-    kinds = sorted({*DATASETS, "whole_hearts"} - {"phantom"})
+    kinds = sorted({*DATASETS, "whole_hearts"} - {"phantom", "four_chamber"})
     if kind not in kinds:
         raise CardioError(f"--extra_data has '{entry}'; start it with one of {':, '.join(kinds)}:.")
     data_dir, is_drawn = _folder("extra_data", folder), kind == "whole_hearts"
@@ -74,6 +83,7 @@ def find_cases(settings: Settings) -> list[Case]:
         return _usable(_phantom_cases(settings, range(settings.phantom_subjects)), settings)
     own = functools.partial(folders.find_own_cases, label_values=settings.label_values)
     public = {"acdc": acdc.find_cases, "mnms": mnms.find_cases, "ukdhp": folders.find_ukdhp_cases}
+    public["four_chamber"] = four_chamber.find_cases
     find = public.get(settings.dataset, own)
     return _usable(find(_folder("data_dir", settings.data_dir)), settings)
 

@@ -65,16 +65,20 @@ def draw_scan(path: Path, seed: int) -> tuple[Volume, Volume]:
     return Volume(np.moveaxis(image, 0, 2), affine), Volume(np.moveaxis(labels, 0, 2), affine)
 
 
+def require_whole(heart: Volume, name: str) -> Volume:
+    """As uint8."""
+    if not np.array_equal(np.unique(heart.array), np.arange(LAST_LABEL + 1)):
+        raise CardioError(
+            f"{name} is not a whole heart; label it LV 1, wall 2, RV 3, left atrium 4, "
+            "right atrium 5, aorta 6 and pulmonary artery 7."
+        )
+    return heart.with_array(heart.array.astype(np.uint8))
+
+
 @functools.lru_cache(maxsize=4)
 def _read_heart(path: Path) -> tuple[Volume, np.ndarray, tuple[float, float]]:
     """The labels, their pose, and the heights of the LV's apex and base in that pose."""
-    heart = read_3d(path)
-    if not np.array_equal(np.unique(heart.array), np.arange(LAST_LABEL + 1)):
-        raise CardioError(
-            f"{path} is not a whole heart; label it LV 1, wall 2, RV 3, left atrium 4, "
-            "right atrium 5, aorta 6 and pulmonary artery 7."
-        )
-    heart = heart.with_array(heart.array.astype(np.uint8))
+    heart = require_whole(read_3d(path), str(path))
     pose = heart_pose(heart)
     up = (np.linalg.inv(pose) @ heart.affine)[2]
     heights_mm = np.argwhere(heart.array == MYOCARDIUM) @ up[:3] + up[3]

@@ -117,6 +117,7 @@ def require_extras(settings: Settings) -> None:
 
 def choose_cases(record: model_folder.Record, settings: Settings, split: str) -> list[Case]:
     """The model's own split of its own data. In other data, never a subject that it has seen."""
+    cohorts.require_suitable(settings)
     cohort = cohorts.by_split(settings, cohorts.find_cases(settings))
     cases = [case for part in cohort.values() for case in part]
     added = [entry.partition(":")[0] for entry in getattr(record.settings, "extra_data", ())]

@@ -58,13 +58,18 @@ def fingerprint(model_dir: Place | None, shipped: str) -> str:
     """Changes whenever the answers could. The model must do the job of `shipped`, its default."""
     folder = model_folder.locate(model_dir or shipped)
     settings, default = (read_record(f).settings for f in (folder, model_folder.SHIPPED[shipped]))
-    if settings.needs_images != default.needs_images:
-        job = "segments" if default.needs_images else "reconstructs"
+    if _job(settings) != (job := _job(default)):
         raise CardioError(f"{folder} holds a {settings.model} model; give one that {job}.")
     path = model_folder.best_model_path(folder) if table.MODELS[settings.model].network else None
     weights = path and _digest(path)
     identity = tf_cardio.__version__, weights, settings.fixed()
     return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+
+def _job(settings: Settings) -> str:
+    if settings.takes_views:
+        return "labels long-axis views"
+    return "segments" if settings.needs_images else "reconstructs"
 
 
 def _digest(path: Place) -> str:
@@ -87,6 +92,7 @@ def _loaded(shipped: str, model_dir: str | os.PathLike | Url | None) -> Any:
 
 
 load_segmenter = functools.partial(_loaded, "shipped/segmenter")
+load_long_axis = functools.partial(_loaded, "shipped/long_axis")
 load_reconstructor = functools.partial(_loaded, "shipped/reconstructor")
 
 

@@ -10,6 +10,7 @@ from tf_cardio.core.runtime import start_tensorflow
 from tf_cardio.core.settings import Settings, ShapeSettings
 from tf_cardio.experiments.cvae import settings as cvae
 from tf_cardio.experiments.dnls import settings as dnls
+from tf_cardio.models.long_axis.settings import LongAxisSettings
 from tf_cardio.models.segmenter.settings import SegmenterSettings
 
 
@@ -95,6 +96,15 @@ MODELS = {
         "tf_cardio.models.segmenter.evaluation:evaluate",
         "tf_cardio.models.segmenter.serving:signatures",
         adapting="recommended/adapt",
+    ),
+    "long_axis": Model(
+        LongAxisSettings,
+        "recommended/long_axis",
+        "tf_cardio.models.long_axis.network:LongAxisNetwork",
+        "tf_cardio.models.long_axis.task:LongAxisTask",
+        "tf_cardio.models.long_axis.labeller:load_labeller",
+        "tf_cardio.models.long_axis.serving:evaluate",
+        "tf_cardio.models.long_axis.serving:signatures",
     ),
     "surface_net": Model(
         ShapeSettings,

@@ -35,7 +35,7 @@ def _enhancement(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator
         return image
     near_lv = ndimage.uniform_filter((cavity | (labels == MYOCARDIUM)).astype(np.float32), 9)
     share = near_lv * (rng.uniform(0.2, 0.5) + rng.uniform(0, 0.25) * _one_side(cavity, rng))
-    return image + share * np.maximum(np.percentile(image[1][cavity], 80) - image, 0)
+    return image + share * np.maximum(np.percentile(image[len(image) // 2][cavity], 80) - image, 0)
 
 
 def _effusion(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -47,7 +47,9 @@ def _effusion(image: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -
     distance = ndimage.distance_transform_edt(~heart) - rng.uniform(0.5, 4)
     width = rng.uniform(3, 10) * (_one_side(cavity, rng) + rng.uniform(-0.4, 0.6))
     share = (np.minimum(distance, width - distance) / 1.5).clip(0, 1)
-    return image + share * (rng.uniform(0.8, 1.6) * np.median(image[1][cavity]) - image)
+    return image + share * (
+        rng.uniform(0.8, 1.6) * np.median(image[len(image) // 2][cavity]) - image
+    )
 
 
 def _one_side(cavity: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Training the long-axis network."""
+
+import functools
+
+import keras
+import numpy as np
+
+from tf_cardio.core.errors import CardioError
+from tf_cardio.datasets import four_chamber
+from tf_cardio.datasets.cache import Arrays, Prepared
+from tf_cardio.datasets.cohorts import Cohort
+from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.models.long_axis import cuts, examples, scenes
+from tf_cardio.models.long_axis.box import SCENE_SIZE, SIZE
+from tf_cardio.models.long_axis.network import objective
+from tf_cardio.models.long_axis.settings import LongAxisSettings
+from tf_cardio.training.task import Task, Terms, Validation, side_by_side
+
+SHARES = {"drawn": 0.42, "real": 0.26, "joined": 0.2, "short_axis": 0.12}
+# Drawing is slow, so the examples of this many steps share a pool of drawn scenes.
+POOL_STEPS, POOL_SIZE = 250, 500
+_MARGIN = (SCENE_SIZE - SIZE) // 2
+
+
+class LongAxisTask(Task):
+    prepare = staticmethod(scenes.outlined_scene)
+
+    def __init__(self, network: type, settings: LongAxisSettings, cohort: Cohort) -> None:
+        views = {
+            split: [case for case in cases if case.group == four_chamber.GROUP]
+            for split, cases in cohort.items()
+        }
+        hearts = {case.subject: case for case in cohort["train"] if case.is_drawn}
+        if not hearts:
+            raise CardioError("This model draws its views; add --extra_data=whole_hearts:DIR.")
+        super().__init__(network, settings, views)
+        stacks = [c for c in cohort["train"] if not c.is_drawn and c.group != four_chamber.GROUP]
+        self.hearts = Prepared(list(hearts.values()), cuts.whole_heart, settings)
+        self.slices = Prepared(stacks, scenes.short_axis_scenes, settings)
+
+    @functools.cached_property
+    def sources(self) -> examples.Sources:
+        return examples.Sources(list(self.hearts), list(self.training_data), list(self.slices))
+
+    def examples(self, step: int) -> list:
+        draws = self.draw_cases(step)
+        return [functools.partial(self.example, step // POOL_STEPS, rng) for _, rng in draws]
+
+    def example(self, pool: int, rng: np.random.Generator) -> Arrays:
+        kind, sources = rng.choice(list(SHARES), p=list(SHARES.values())), self.sources
+        if kind == "short_axis" and sources.slices:
+            return sources.short_axis(rng)
+        if kind == "real":
+            return examples.view_example(sources.real(rng), rng)
+        scene = _drawn(sources, self.settings.seed, pool, int(rng.integers(POOL_SIZE)))
+        return examples.view_example(sources.joined(scene, rng) if kind == "joined" else scene, rng)
+
+    def losses(self, model: keras.Model, batch: Terms) -> Terms:
+        return objective(batch["allowed"], model(batch["image"], training=True))
+
+    def validate(self, model: keras.Model) -> Validation:
+        """Against the real views' loose outlines, in the box that those give."""
+        views = list(self.validation_data)
+        images, outlines = (
+            np.stack([view[name][_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] for view in views])
+            for name in ("image", "outline")
+        )
+        images = scenes.expanded(images)
+        found = np.argmax(model.predict_on_batch(images), axis=-1)
+        score = np.mean(list(map(scenes.outline_dice, found, outlines)))
+        shown = images[:6], outlines[:6] * 1, np.where(found <= RV_CAVITY, found, 0)[:6]
+        return Validation({"dice": float(score)}, side_by_side(*map(list, shown)))
+
+
+@functools.lru_cache(maxsize=POOL_SIZE)
+def _drawn(sources: examples.Sources, seed: int, pool: int, index: int) -> scenes.Scene:
+    return sources.drawn(np.random.default_rng([seed, 2, pool, index]))
