@@ -17,8 +17,8 @@ from tf_cardio.models.long_axis.settings import LongAxisSettings
 from tf_cardio.training.task import Task, Terms, Validation, side_by_side
 
 SHARES = {"drawn": 0.42, "real": 0.26, "joined": 0.2, "short_axis": 0.12}
-# Drawing is slow, so the examples of this many steps share a pool of drawn scenes.
-POOL_STEPS, POOL_SIZE = 250, 500
+# Drawing is slow, so each place in the batch keeps its kind and its drawing for this many steps.
+REUSES = 5
 _MARGIN = (SCENE_SIZE - SIZE) // 2
 
 
@@ -43,16 +43,19 @@ class LongAxisTask(Task):
         return examples.Sources(list(self.hearts), list(self.training_data), list(self.slices))
 
     def examples(self, step: int) -> list:
-        draws = self.draw_cases(step)
-        return [functools.partial(self.example, step // POOL_STEPS, rng) for _, rng in draws]
+        return [
+            functools.partial(self.example, (self.settings.seed, step // REUSES, place), rng)
+            for place, (_, rng) in enumerate(self.draw_cases(step))
+        ]
 
-    def example(self, pool: int, rng: np.random.Generator) -> Arrays:
-        kind, sources = rng.choice(list(SHARES), p=list(SHARES.values())), self.sources
+    def example(self, key: tuple[int, ...], rng: np.random.Generator) -> Arrays:
+        kind = np.random.default_rng([*key, 1]).choice(list(SHARES), p=list(SHARES.values()))
+        sources = self.sources
         if kind == "short_axis" and sources.slices:
             return sources.short_axis(rng)
         if kind == "real":
             return examples.view_example(sources.real(rng), rng)
-        scene = _drawn(sources, self.settings.seed, pool, int(rng.integers(POOL_SIZE)))
+        scene = _drawn(sources, key)
         return examples.view_example(sources.joined(scene, rng) if kind == "joined" else scene, rng)
 
     def losses(self, model: keras.Model, batch: Terms) -> Terms:
@@ -72,6 +75,6 @@ class LongAxisTask(Task):
         return Validation({"dice": float(score)}, side_by_side(*map(list, shown)))
 
 
-@functools.lru_cache(maxsize=POOL_SIZE)
-def _drawn(sources: examples.Sources, seed: int, pool: int, index: int) -> scenes.Scene:
-    return sources.drawn(np.random.default_rng([seed, 2, pool, index]))
+@functools.lru_cache(maxsize=256)
+def _drawn(sources: examples.Sources, key: tuple[int, ...]) -> scenes.Scene:
+    return sources.drawn(np.random.default_rng([*key, 2]))
