@@ -1,4 +1,4 @@
-"""Prints the seconds of a forward pass of nnU-Net's 2D ACDC network, at its quickest batch size.
+"""Runs nnU-Net's 2D ACDC network at its quickest batch size, and answers, for each line it reads.
 
 python nnunet_peer.py SLICES
 """
@@ -18,7 +18,6 @@ images = torch.randn(int(sys.argv[1]), 1, 256, 224)
 
 
 def seconds(batch_size):
-    network(images[:batch_size])
     started = time.perf_counter()
     for batch in images.split(batch_size):
         network(batch)
@@ -26,4 +25,6 @@ def seconds(batch_size):
 
 
 with torch.inference_mode():
-    print(min(seconds(size) for size in (1, 2, 5)))
+    quickest = min((1, 2, 5), key=lambda size: min(seconds(size), seconds(size)))
+    for _ in sys.stdin:
+        print(seconds(quickest), flush=True)

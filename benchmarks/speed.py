@@ -91,13 +91,21 @@ def segment(arguments):
     ours, *peer = in_turns(lambda: tf_cardio.segment(paths), forward(2), forward(10), turns=7)
     work = "Warm `segment`, ED and ES"
     yield row(work, "Vanilla CNN, forward pass", ours, min(peer))
-    if arguments.peer_python:
-        peer = subprocess.check_output([arguments.peer_python, HERE / "nnunet_peer.py", "20"])
-        yield row(work, "nnU-Net, forward pass", ours, float(peer))
-        with tempfile.TemporaryDirectory() as folder:
-            nifti.write_nifti(path := Path(folder, "cine.nii.gz"), blended_cine(paths, 24))
-            (ours,) = in_turns(lambda: tf_cardio.segment(path), turns=3, warm_up=1)
-        yield row("Warm `segment`, 24 frames", "12 × that forward pass", ours, 12 * float(peer))
+    if not arguments.peer_python:
+        return
+    command = [arguments.peer_python, HERE / "nnunet_peer.py", "20"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, **pipes) as child, tempfile.TemporaryDirectory() as folder:
+
+        def nnunet():
+            child.stdin.write(b"\n")
+            float(child.stdout.readline())
+
+        nifti.write_nifti(path := Path(folder, "cine.nii.gz"), blended_cine(paths, 24))
+        works = nnunet, lambda: tf_cardio.segment(paths), lambda: tf_cardio.segment(path)
+        peer, ours, cine = in_turns(*works, turns=7, warm_up=1)
+    yield row(work, "nnU-Net, forward pass", ours, peer)
+    yield row("Warm `segment`, 24 frames", "12 × that forward pass", cine, 12 * peer)
 
 
 def level_set(arguments):

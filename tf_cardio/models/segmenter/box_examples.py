@@ -56,7 +56,8 @@ def coarse_example(stack: Arrays, rng: np.random.Generator) -> tuple[np.ndarray,
     pixel_mm = heart_box.COARSE_PIXEL_MM / 2
     positions_mm = _bent_grid(rng, centre_mm, radians, pixel_mm, 2 * COARSE_SIZE)
     image, labels = _sample(stack, _draw_slices(stack, rng), positions_mm, rng)
-    image, labels = heart_box.halve(image), labels[::2, ::2]
+    rows = image[..., ::2, :] + image[..., 1::2, :]
+    image, labels = (rows[..., ::2] + rows[..., 1::2]) / 4, labels[::2, ::2]
     image = vary_appearance(image, labels, rng) * np.float32(log_uniform(rng, 1.6))
     return np.moveaxis(image, 0, -1), labels
 

@@ -88,9 +88,3 @@ def standardise(boxes: Tensor) -> Tensor:
     """Gives each slice of (..., H, W) a mean of 0 and a standard deviation of about 1."""
     mean, variance = tf.nn.moments(boxes, (-2, -1), keepdims=True)
     return (boxes - mean) / (tf.sqrt(variance) + 0.01)
-
-
-def halve(slices: Tensor) -> Tensor:
-    """The means of 2 × 2 pixels of (..., H, W), an array or a tensor."""
-    rows = slices[..., ::2, :] + slices[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 from tf_cardio.models.segmenter import heart_box
 from tf_cardio.models.segmenter.heart_box import COARSE_PIXEL_MM, HeartPose
-from tf_cardio.models.segmenter.sampler import Sampler, pixels
+from tf_cardio.models.segmenter.sampler import pixels
 
 WIDEST_FIELD_MM = 1000
 PEAK_SIGMA_MM = 16.0
@@ -27,13 +27,14 @@ def find_heart(
     """
     extent_mm = tf.cast(tf.shape(image)[2:], tf.float32) * spacing_mm[:2]
     shape = 16 * tf.cast(tf.math.ceil(extent_mm / COARSE_PIXEL_MM / 16), tf.int32)
-    # Sampled twice as finely and averaged, as in training, where the first sample gave the label.
-    fine_mm = pixels(2 * shape) * (COARSE_PIXEL_MM / 2)
-    sample = Sampler(fine_mm / spacing_mm[:2], tf.shape(image)[2:], 2 * shape)
-    reach = heart_box.neighbour_reach(spacing_mm[2])
+    rows, columns = (_coarsening(tf.shape(image)[2 + i], spacing_mm[i], shape[i]) for i in (0, 1))
+    chosen = tf.range(0, tf.shape(image)[1], heart_box.neighbour_reach(spacing_mm[2]))
     # The heart stays where it is through the cycle, so two frames find it for all.
     frames = tf.shape(image)[0]
-    stacks = (heart_box.halve(sample(image[frame][::reach])) for frame in (0, frames // 2))
+    stacks = (
+        tf.matmul(rows @ tf.gather(image[frame], chosen), columns, transpose_b=True)
+        for frame in (0, frames // 2)
+    )
     first, second = (heart_box.with_neighbours(stack, 1) for stack in stacks)
     P = probabilities(tf.concat([first, second[: tf.shape(second)[0] * (frames - 1)]], 0))
     lv, rv = (
@@ -52,6 +53,16 @@ def find_heart(
     toward_rv = tf.reduce_sum(rv * (places_mm - lv_mm), 0) + tf.constant([1e-3, 0])
     has_heart = tf.reduce_sum(lv) * COARSE_PIXEL_MM**2 >= LEAST_LV_MM2
     return HeartPose(lv_mm, tf.math.l2_normalize(toward_rv)), has_heart
+
+
+def _coarsening(size: tf.Tensor, pixel_mm: tf.Tensor, coarse_size: tf.Tensor) -> tf.Tensor:
+    """The (coarse_size, size) matrix that resamples one axis linearly, with zeros beyond it.
+
+    It samples twice as finely and averages, as training does, whose first sample gives the label.
+    """
+    places = tf.cast(tf.range(2 * coarse_size), tf.float32) * (COARSE_PIXEL_MM / 2) / pixel_mm
+    weights = tf.nn.relu(1 - tf.abs(places[:, None] - tf.cast(tf.range(size), tf.float32)))
+    return tf.reduce_mean(tf.reshape(weights, (coarse_size, 2, size)), 1)
 
 
 def _gaussian(size: tf.Tensor) -> tf.Tensor:

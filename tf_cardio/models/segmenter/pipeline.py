@@ -91,7 +91,9 @@ class RecommendedPipeline:
         def look(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
             boxes = heart_box.standardise(to_box(image[index // looks_per_frame]))
             planes = self.logits(boxes, reach, index % 2 == 1)
-            return planes, planes[:, :LABEL_COUNT, ::_STRIDE, ::_STRIDE]
+            # A slice with a step takes five times as long.
+            cells = (-1, EDGES + 1, *[heart_box.BOX_SIZE // _STRIDE, _STRIDE] * 2)
+            return planes, tf.reshape(planes, cells)[:, :LABEL_COUNT, :, 0, :, 0]
 
         def blended(looks: tf.TensorArray, frame: tf.Tensor) -> tf.Tensor:
             return tf.cond(

@@ -22,7 +22,8 @@ class StorageOrder(NamedTuple):
     @classmethod
     def of(cls, stack: tf.Tensor) -> "StorageOrder":
         """From one frame (slices, H, W). Brighter ends go first, and the more uneven axis."""
-        profiles = (tf.reduce_mean(stack, others) for others in ((1, 2), (0, 2), (0, 1)))
+        plane = tf.reduce_mean(stack, 0)
+        profiles = tf.reduce_mean(stack, (1, 2)), tf.reduce_mean(plane, 1), tf.reduce_mean(plane, 0)
         slopes = tf.stack([tf.reduce_mean(p * tf.linspace(-1.0, 1, tf.size(p))) for p in profiles])
         return cls(slopes > 0, tf.where(tf.abs(slopes[1]) >= tf.abs(slopes[2]), [0, 1], [1, 0]))
 
