@@ -18,6 +18,7 @@ class Options:
     """The flags that say where and what to run, rather than define an experiment."""
 
     model_dir: str = setting("", "A model's folder, or a name such as shipped/segmenter.")
+    long_axis_dir: str = setting("", "A long-axis model's folder; by default shipped/long_axis.")
     predictions_dir: str = setting("", "Another method's answers to `cases`, as CASE.nii.gz.")
     output_dir: str = setting("", "Where to write.")
     split: str = setting(
@@ -101,7 +102,8 @@ def _cohort(options: Options, arguments: list[str]) -> tuple[list[Path], Path, P
 def _segment(options: Options, given: Given, arguments: list[str]) -> int:
     from tf_cardio.pipelines.segment import segment_cohort
 
-    return int(segment_cohort(*_cohort(options, arguments), options.series, options.dicom_seg) > 0)
+    choices = options.series, options.dicom_seg, _optional(options.long_axis_dir)
+    return int(segment_cohort(*_cohort(options, arguments), *choices) > 0)
 
 
 def _measure(options: Options, given: Given, arguments: list[str]) -> int:
@@ -210,13 +212,13 @@ COMMANDS = {
         "Takes a generated heart through both methods.", "--output_dir=DIR", _demo, ["output_dir"]
     ),
     "segment": Command(
-        "Labels and measures short-axis scans: NIfTI, DICOM, or folders of patients.",
+        "Labels and measures stacks and long-axis views: NIfTI, DICOM, or folders of patients.",
         "PATH... --output_dir=DIR [--model_dir=DIR] [--series=N,N] [--dicom_seg]",
         _segment,
-        ["output_dir", "model_dir", "shard", "series", "dicom_seg"],
+        ["output_dir", "model_dir", "long_axis_dir", "shard", "series", "dicom_seg"],
     ),
     "measure": Command(
-        "Measures anyone's short-axis label maps, with or without their scans.",
+        "Measures anyone's label maps, with or without their scans.",
         "PATH... --output_dir=DIR [--label_values=lv=1,wall=2,rv=3]",
         _measure,
         ["output_dir", "shard"],

@@ -16,6 +16,7 @@ from pydicom.valuerep import format_number_as_ds
 import tf_cardio
 from tf_cardio.core.errors import CardioError
 from tf_cardio.io import nifti
+from tf_cardio.io.output_names import VIEW_NAMES
 from tf_cardio.io.study.assembly import Sources
 from tf_cardio.io.study.cine_slices import clustered
 from tf_cardio.io.study.picture import Image, PixelGrid
@@ -26,6 +27,8 @@ _ANATOMY = {
     "LV cavity": (Code("87878005", "SCT", "Left ventricle"), (213, 94, 0)),
     "LV myocardium": (Code("49848007", "SCT", "Left Ventricle Myocardium"), (240, 228, 66)),
     "RV cavity": (Code("53085002", "SCT", "Right ventricle"), (30, 144, 255)),
+    "Left atrium": (Code("82471001", "SCT", "Left atrium"), (255, 143, 208)),
+    "Right atrium": (Code("73829009", "SCT", "Right atrium"), (127, 232, 255)),
 }
 _CATEGORY = Code("91723000", "SCT", "Anatomical Structure")
 _ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
@@ -42,13 +45,15 @@ class Labelling:
     """What to say of the labels.
 
     Attributes:
-        count: Of the structures that were sought: 3, or 2 without the RV.
+        count: Of the structures that were sought: 3, 2 without the RV, or 5 with the atria.
         phases: Names of frames, such as {0: "ED"}.
+        view: The name of a long-axis view that is written beside its stack.
     """
 
     count: int
     is_edited: bool
     phases: Mapping[int, str]
+    view: str = ""
 
 
 def write(folder: Path, labels: np.ndarray, sources: Sources, labelling: Labelling) -> None:
@@ -56,7 +61,7 @@ def write(folder: Path, labels: np.ndarray, sources: Sources, labelling: Labelli
 
     An object has one grid, so slices that were acquired on another get files of their own.
     """
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     series_uid, number = uid.generate_uid(), 0
     planes = {index: images[0].plane for index, images in sources.images.items()}
     grids = clustered(planes, lambda a, b: _are_alike(planes[a], planes[b]))
@@ -71,7 +76,7 @@ def write(folder: Path, labels: np.ndarray, sources: Sources, labelling: Labelli
                 headers = [header(image.path) for image in images]
                 made = _segmentation(images, headers, masks, labelling, series_uid, number, name)
                 ending = f"_{part}" if len(grids) > 1 else ""
-                made.save_as(folder / f"frame_{frame:03d}{ending}.dcm")
+                made.save_as(folder / f"{labelling.view}_frame_{frame:03d}{ending}.dcm".lstrip("_"))
 
 
 def _are_alike(a: PixelGrid, b: PixelGrid) -> bool:
@@ -102,14 +107,15 @@ def _segmentation(
 ) -> Dataset:
     """`masks` is (images, rows, columns)."""
     stand_ins = [_stand_in(image, images[0], headers[0], i) for i, image in enumerate(images)]
+    content = labelling.view or ("long axis" if labelling.count > 3 else "ventricles")
     made = highdicom.seg.Segmentation(
         source_images=stand_ins,
         pixel_array=masks,
         segmentation_type="BINARY",
         segment_descriptions=_descriptions(labelling),
         series_instance_uid=series_uid,
-        series_number=_SERIES_NUMBER,
-        series_description="tf_cardio ventricles, research use only",
+        series_number=_SERIES_NUMBER + ("", *VIEW_NAMES).index(labelling.view),
+        series_description=f"tf_cardio {content}, research use only",
         sop_instance_uid=uid.generate_uid(),
         instance_number=number,
         content_label=name.upper().replace(" ", "_"),

@@ -1,6 +1,7 @@
 """From the paths that a user gives to the subjects that they hold."""
 
 import collections
+import dataclasses
 import functools
 import hashlib
 import os
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from tf_cardio.io import nifti_subjects, walk
 from tf_cardio.io.output_names import LABELS_FILE, RECONSTRUCTION_FILE, SCAN_FILE, STATE_FOLDER
-from tf_cardio.io.subject import PART, Subject, identify, is_nifti
+from tf_cardio.io.subject import PART, Subject, grouped_by, identify, is_nifti
 
 _NOT_DICOM = {
     *(".json", ".txt", ".csv", ".tsv", ".cfg", ".xml", ".html", ".md", ".pdf", ".log", ".ini"),
@@ -76,19 +77,32 @@ def _scans_below(root: Path, skip: Sequence[Path]) -> list[Subject]:
     studies = _dicom_subjects(root, others, subjects) if others else []
     subjects += studies
 
-    # Label maps and views are no failure where their subject has a scan in another folder.
+    # Label maps and views are no case where their subject has a scan in another folder.
     owners = nifti_subjects.index(file for subject in subjects for file in subject.files[:1])
     homes = {subject.path for subject in subjects}
-    subjects += [
-        subject
-        for subject in lacking
-        if homes.isdisjoint([subject.path, *subject.path.parents])
-        and subject.path.name.casefold() not in owners
-    ]
+    subjects = _with_views_from_afar(subjects, lacking)
+    for subject in lacking:
+        is_known = subject.path.name.casefold() in owners
+        if not is_known and homes.isdisjoint([subject.path, *subject.path.parents]):
+            subjects += subject.views or [subject]
     subjects += _faults(listings, {study.path for study in studies})
     if len(subjects) > 1:
         subjects += _without_mr_images(root, others, subjects)
     return subjects or [_failed(root, _no_scan(root))]
+
+
+def _with_views_from_afar(subjects: list[Subject], lacking: Sequence[Subject]) -> list[Subject]:
+    """Gives a scan the views in other folders whose names have its owner, and no other scan's."""
+    views = (view for subject in lacking for view in subject.views)
+    views_of = grouped_by(views, lambda view: nifti_subjects.owner_of(view.files[0]))
+    owners = [nifti_subjects.owner_of(subject.files[0]) for subject in subjects]
+    counts = collections.Counter(owners)
+    return [
+        dataclasses.replace(subject, views=(*subject.views, *views_of[owner]))
+        if owner and owner in views_of and counts[owner] == 1 and is_nifti(subject.files[0])
+        else subject
+        for subject, owner in zip(subjects, owners, strict=True)
+    ]
 
 
 def _label_maps_below(root: Path, skip: Sequence[Path]) -> list[Subject]:
@@ -105,7 +119,7 @@ def _label_maps_below(root: Path, skip: Sequence[Path]) -> list[Subject]:
             subjects.append(_segmented(listing.folder))
         else:
             subjects += nifti_subjects.find_label_maps(list(filter(is_nifti, listing.files)))
-    cause = f"{root} holds no short-axis label maps as .nii or .nii.gz; check the path."
+    cause = f"{root} holds no label maps as .nii or .nii.gz; check the path."
     return subjects or [_failed(root, cause)]
 
 

@@ -244,6 +244,9 @@ def _affine_mm(grid: nib.Nifti1Header, name: str) -> np.ndarray:
         # nibabel centres such a scan. ITK-SNAP and Slicer start it at the origin, along LPS+.
         affine = np.diag([*nib.affines.voxel_sizes(affine) * [-1, -1, 1], 1])
     lengths = nib.affines.voxel_sizes(affine)
+    if not lengths[2] and lengths[:2].all() and grid["dim"][3] == 1:
+        # A single slice with no thickness.
+        affine[:3, 2], lengths[2] = np.cross(*(affine[:3, :2] / lengths[:2]).T), 1
     if not lengths[2] and lengths[:2].all() and grid["dim"][3] > _MOST_SLICES:
         raise CardioError(
             f"{name} has {grid['dim'][3]} images in one block and no slice direction, as dcm2niix "

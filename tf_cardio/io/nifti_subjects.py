@@ -16,6 +16,7 @@ from tf_cardio.io import nifti, nifti_parts
 from tf_cardio.io.sidecar import Sidecar, original_stem, read_sidecar, sidecar_path
 from tf_cardio.io.study.picture import PixelGrid
 from tf_cardio.io.study.spacing import MIN_STACK_SLICES
+from tf_cardio.io.study.views import LEAST_DEGREES_TO_STACK
 from tf_cardio.io.subject import PART, Subject, grouped_by, identify, stem
 
 
@@ -57,44 +58,55 @@ _Files = list[_File]
 
 
 def find_scans(paths: Sequence[Path]) -> tuple[list[Subject], list[Subject]]:
-    """Returns the subjects that have a scan, and those that lack a short-axis one."""
+    """Returns the subjects that have a scan, and those with only label maps or `views`."""
     replaced = {original_stem(path) for path in paths if original_stem(path) != stem(path)}
     files = [_inspect(path, wants_labels=False) for path in paths if stem(path) not in replaced]
-    scans = _scans([file for file in files if not file.is_label_map])
-    owners = {file.owner.casefold() for scan in scans for file in scan}
+    images = [file for file in files if not file.is_label_map]
+    scans = _scans(images)
+    taken = {file for scan in scans for file in scan}
+    scans, views_of, lone = _with_views(scans, _sequences([f for f in images if f not in taken]))
     lacking = []
     by_owner = grouped_by(files, lambda file: file.owner.casefold())
     for owner, members in by_owner.items():
-        has_view = not all(file.is_label_map for file in members)
-        if not scans or (has_view and owner not in owners):
-            kinds = "long-axis views" if has_view else "label maps"
-            remedy = "add the short-axis scan" if has_view else "use `tf-cardio measure` for those"
+        views = tuple(_view(view) for view in lone if view[0].owner.casefold() == owner)
+        if views or not scans:
             subject = _subject(members, is_alone=len(by_owner) == 1, name=members[0].owner)
-            error = f"{subject.path} has only {kinds}; {remedy}."
-            lacking.append(dataclasses.replace(subject, files=(), error=error))
-    return [_subject(scan, len(scans) == 1) for scan in scans], lacking
+            error = f"{subject.path} has only label maps; use `tf-cardio measure` for those."
+            lacking.append(dataclasses.replace(subject, files=(), views=views, error=error))
+    return [
+        dataclasses.replace(_subject(scan, len(scans) == 1), views=tuple(map(_view, views)))
+        for scan, views in zip(scans, views_of, strict=True)
+    ], lacking
 
 
 def find_label_maps(paths: Sequence[Path]) -> list[Subject]:
-    """The subjects that have short-axis label maps, each named as its scan is."""
+    """The subjects that have label maps, each named as its scan is."""
     files = [_inspect(path, wants_labels=True) for path in paths]
     images = [file for file in files if not file.is_label_map]
-    scans = _scans(images)
-    maps = _sequences([f for f in files if f.is_label_map and not _is_long_axis(f.path)])
+    scans = _with_views(_scans(images), [])[0]
+    maps, views_of, lone = _with_views(
+        _sequences([f for f in files if f.is_label_map and not is_long_axis(f.path)]),
+        _sequences([f for f in files if f.is_label_map and is_long_axis(f.path)]),
+    )
     scans_of = grouped_by(scans, lambda scan: scan[0].owner.casefold())
     images_of = index(file.path for file in images)
     rivals = collections.Counter(labels[0].owner.casefold() for labels in maps)
+
+    def with_scan(subject: Subject, labels: _Files) -> Subject:
+        drawn = tuple(file.path for file in labels)
+        beside = [_scan_of(path, images_of.get(labels[0].owner.casefold(), ())) for path in drawn]
+        under = tuple(filter(None, beside)) if all(beside) else ()
+        return dataclasses.replace(subject, files=under, labels=drawn)
+
     subjects = []
-    for labels in maps:
+    for labels, views in zip(maps, views_of, strict=True):
         owner = labels[0].owner.casefold()
-        own = named = _subject(labels, len(maps) == 1)
+        own = named = with_scan(_subject(labels, len(maps) == 1), labels)
         if rivals[owner] == 1 and len(scans_of.get(owner, ())) == 1:
             named = _subject(scans_of[owner][0], len(scans) == 1)
-        drawn = tuple(file.path for file in labels)
-        beside = [_scan_of(path, images_of.get(owner, ())) for path in drawn]
-        under = tuple(filter(None, beside)) if all(beside) else ()
-        subjects.append(Subject(own.path, own.source, under, drawn, named_after=named.named_after))
-    return subjects
+        beside = tuple(with_scan(_view(view), view) for view in views)
+        subjects.append(dataclasses.replace(own, named_after=named.named_after, views=beside))
+    return subjects + [with_scan(_view(view), view) for view in lone]
 
 
 def scan_file(path: Path) -> Subject:
@@ -112,7 +124,11 @@ def label_file(path: Path, by_owner: dict[str, list[Path]]) -> Subject:
 
 
 def index(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    return grouped_by(paths, lambda path: _owner(path).casefold())
+    return grouped_by(paths, owner_of)
+
+
+def owner_of(path: Path) -> str:
+    return _owner(path).casefold()
 
 
 def are_phases(paths: Sequence[Path]) -> bool:
@@ -152,10 +168,54 @@ def _scans(files: _Files) -> list[_Files]:
         like = (study for study in whole if _numberless(study[0].path) == _numberless(file.path))
         next(like, []).append(file)
     taken = {file for study in whole for file in study}
-    rest = [file for file in files if file not in taken and not _is_long_axis(file.path)]
+    rest = [file for file in files if file not in taken and not is_long_axis(file.path)]
     stacks = list(_stacks_of_single_slices(rest))
     taken = {file for stack in stacks for file in stack}
     return whole + stacks + _sequences([file for file in rest if file not in taken])
+
+
+def _with_views(
+    scans: list[_Files], views: list[_Files]
+) -> tuple[list[_Files], list[list[_Files]], list[_Files]]:
+    """The scans that are no other's view, the views of each, and the views of none.
+
+    `views` are named as such, and go to a stack of the same owner. A folder's only stack also takes
+    the single slices that cross it, whatever their names, unless those give another owner.
+    """
+    stacks = [scan for scan in scans if _is_stack(scan)]
+    sole = stacks[0][0] if len(stacks) == 1 else None
+    unnamed = [scan for scan in scans if sole and not _is_stack(scan) and _crosses(scan[0], sole)]
+    scans = [scan for scan in scans if scan not in unnamed]
+
+    def belongs(view: _File, scan: _Files) -> bool:
+        if view.owner.casefold() == scan[0].owner.casefold():
+            return _is_stack(scan) or not scan[0].planes
+        return scan[0] is sole and not (view.owner and sole.owner) and _crosses(view, sole)
+
+    views_of = [
+        [view for view in views if belongs(view[0], scan)] + unnamed * (scan[0] is sole)
+        for scan in scans
+    ]
+    return scans, views_of, [view for view in views if not any(view in each for each in views_of)]
+
+
+def _is_stack(files: _Files) -> bool:
+    return len(files[0].planes) > 1 or (len(files) > 1 and files[0].phase is None)
+
+
+def _crosses(view: _File, stack: _File) -> bool:
+    if not view.planes or not stack.planes:
+        return False
+    return view.planes[0].degrees_to(stack.planes[0]) > LEAST_DEGREES_TO_STACK
+
+
+def _view(files: _Files) -> Subject:
+    """Named after its file and, where that says nothing of the owner, its folder."""
+    subject, first = _subject(files, is_alone=False), files[0]
+    home = identify(first.path.parent)
+    name = first.path.name if len(files) == 1 else _without(first.path, _PHASE)
+    named_after = home / name if first.owner else home.parent / f"{home.name}_{name}"
+    return dataclasses.replace(subject, named_after=named_after, is_view=True)
 
 
 def _study(file: _File) -> tuple:
@@ -196,17 +256,16 @@ def _stacks_of_single_slices(files: _Files) -> Iterator[_Files]:
 def _sequences(files: _Files) -> list[_Files]:
     """Each file alone, but phases together. A cine stands for the phases that were cut from it."""
     found = [[file] for file in files if file.phase is None]
-    cines = {
-        (file.owner.casefold(), _kind(file.path), file.planes[0].shape)
-        for file in files
-        if file.frames > 1
-    }
+
+    def scan(file: _File) -> tuple:
+        shape = file.planes[0].shape if file.planes else None
+        return file.owner.casefold(), _kind(file.path), _view_words(file.path), shape
+
+    cines = {scan(file) for file in files if file.frames > 1}
     phases = (file for file in files if file.phase is not None)
     for members in grouped_by(phases, lambda file: _without(file.path, _PHASE)).values():
         members = list({file.phase: file for file in members}.values())  # As .nii and as .nii.gz.
-        first = members[0]
-        shape = first.planes[0].shape if first.planes else None
-        if (first.owner.casefold(), _kind(first.path), shape) not in cines:
+        if scan(members[0]) not in cines:
             found.append(sorted(members, key=lambda file: file.phase or 0))
     return found
 
@@ -242,11 +301,10 @@ def _subject(files: _Files, is_alone: bool, name: str | None = None) -> Subject:
 
 def _scan_of(labels: Path, images: Sequence[Path]) -> Path | None:
     """Among its owner's images, the one that a label map was drawn on."""
-    view = _LONG_AXIS.findall(stem(labels).lower())
     found = [
         path
         for path in images
-        if _phase(path) == _phase(labels) and _LONG_AXIS.findall(stem(path).lower()) == view
+        if _phase(path) == _phase(labels) and _view_words(path) == _view_words(labels)
     ]
     return found[0] if len(found) == 1 else None
 
@@ -268,7 +326,11 @@ def _kind(path: Path) -> str:
     return " ".join(_LABELS.findall(stem(path).lower()))
 
 
-def _is_long_axis(path: Path) -> bool:
+def _view_words(path: Path) -> tuple[str, ...]:
+    return tuple(_LONG_AXIS.findall(stem(path).lower()))
+
+
+def is_long_axis(path: Path) -> bool:
     return bool(_LONG_AXIS.search(stem(path))) and not _SHORT_AXIS.search(stem(path))
 
 

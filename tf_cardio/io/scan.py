@@ -1,8 +1,9 @@
 """A user's scan, however it was stored, as one clean stack, and the way back to its grid."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import nibabel as nib
@@ -14,11 +15,21 @@ from tf_cardio.core.errors import CardioError, Flag
 from tf_cardio.imaging import axes
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid, with_frames
-from tf_cardio.io import discovery, nifti, nifti_parts, nifti_subjects, stacked_frames, vitals
+from tf_cardio.io import (
+    discovery,
+    nifti,
+    nifti_parts,
+    nifti_subjects,
+    stacked_frames,
+    view_files,
+    vitals,
+)
 from tf_cardio.io.sidecar import read_sidecar
-from tf_cardio.io.study import assembly, selection
+from tf_cardio.io.study import assembly, selection, views
+from tf_cardio.io.study.cine_slices import Slice
 from tf_cardio.io.study.concerns import concerns, partial_cycle
 from tf_cardio.io.study.picture import Image
+from tf_cardio.io.study.spacing import Stack
 from tf_cardio.io.subject import SeriesUse, Subject, extent, identify, is_nifti
 
 _PIXEL_RANGE_MM = (0.2, 5.0)
@@ -26,6 +37,7 @@ _SLICE_SPACING_RANGE_MM = (0.3, 30.0)
 _SLICE_THICKNESS_RANGE_MM = (3.0, 15.0)
 _MIN_PIXELS_ACROSS = 16
 _MAX_THICK_SLICES = 64
+_MOST_FRAMES = 100
 # In RAS+. The small parts break ties between axes.
 _TOWARDS_FIRST_AXIS = np.array([-0.93, -0.31, 0.17])
 # How far outside the 1st-to-99th percentile range a value lies, in multiples of that range.
@@ -34,9 +46,23 @@ _ABSURD_RANGES = 1000
 _MAX_HOT_PATCH_PIXELS = 16
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class PossibleView:
+    """A plane that may be a long-axis view. Its pixels wait until they are asked for.
+
+    Attributes:
+        title: Its series' number, or its file's name.
+        place: (x, y, 1, 1), and blank.
+    """
+
+    title: str
+    place: Volume
+    read: Callable[[], "Scan"]
+
+
 @dataclasses.dataclass(frozen=True)
 class Scan:
-    """A short-axis scan, ready to segment.
+    """A short-axis scan or a single slice of any kind, ready to segment.
 
     Attributes:
         stack: float32 and finite, (x, y, slices, frames), on right-handed axes that depend on
@@ -51,6 +77,8 @@ class Scan:
         series: Which of a study's series were used, which were left, and why.
         heart_rate_bpm: None unless the input states it, as is `bsa_m2`, the body's surface area.
         dicom_sources: For DICOM, the images behind `assembled_image`.
+        views: The study's other planes, or the files beside the stack. Of repeats, the best last.
+        seems_view: For a single slice, whether its angle or its name is that of a long-axis view.
     """
 
     stack: Volume
@@ -66,6 +94,8 @@ class Scan:
     heart_rate_bpm: float | None = None
     bsa_m2: float | None = None
     dicom_sources: assembly.Sources | None = dataclasses.field(default=None, repr=False)
+    views: tuple[PossibleView, ...] = dataclasses.field(default=(), repr=False)
+    seems_view: bool = False
 
     def on_input_grid(self, labels: np.ndarray) -> nib.Nifti1Image:
         """Gives labels shaped like `stack.array` the input's shape and placement, as uint8."""
@@ -107,11 +137,32 @@ def read_scan(source: Subject | nifti.Source, series: Sequence[int] = ()) -> Sca
         if isinstance(source, SpatialImage):
             return _read_nifti(source, name)
         subject = source if isinstance(source, Subject) else _only_subject(Path(source))
-        return _read_subject(subject, name, series)
+        return _with_views(_read_subject(subject, name, series), subject, name)
     except MemoryError as error:
         raise CardioError(f"{name} does not fit in memory; crop it or free some.") from error
     except OSError as error:
         raise CardioError(f"{name} cannot be read ({error.strerror}); check the path.") from error
+
+
+def _with_views(scan: Scan, subject: Subject, name: str) -> Scan:
+    if scan.stack.array.shape[2] == 1:
+        is_named = is_nifti(subject.files[0]) and nifti_subjects.is_long_axis(subject.files[0])
+        return dataclasses.replace(scan, seems_view=scan.seems_view or is_named)
+    if subject.is_view:
+        raise CardioError(
+            f"{name} is named as a long-axis view, but has several slices; give one view as "
+            "(x, y, 1, frames), or add the short-axis scan."
+        )
+    found, faults = list(scan.views), []
+    for view in subject.views:
+        try:
+            place = view_files.place_of(view.files[0])
+            found.append(
+                PossibleView(view.files[0].name, place, functools.partial(read_scan, view))
+            )
+        except CardioError:
+            faults.append(view_files.unusable(view.files[0].name))
+    return dataclasses.replace(scan, views=tuple(found), concerns=(*scan.concerns, *faults))
 
 
 def _only_subject(path: Path) -> Subject:
@@ -152,7 +203,25 @@ def _from_study(
     images: Sequence[Image], decode: assembly.Decoder, kind: str, name: str, series: Sequence[int]
 ) -> Scan:
     """Decodes the pixels of the short-axis cine alone. `series` overrides the choice of it."""
-    chosen, rivals, uses = selection.find_short_axis(images, name, series)
+    chosen, rivals, crossing, uses = selection.find_short_axis(images, name, series)
+
+    def possible(one: Slice) -> PossibleView:
+        alone, first = views.alone(one), one.images[0]
+        place = Volume(
+            np.zeros((*one.plane.shape, 1, 1), bool), assembly.affine_of(alone, one.plane)
+        )
+        title = f"Series {first.series_number}" if first.series_number else "A series"
+        return PossibleView(title, place, functools.partial(_assembled, alone, decode, kind, name))
+
+    return dataclasses.replace(
+        _assembled(chosen, decode, kind, name),
+        concerns=tuple(concerns(chosen, rivals)),
+        series=uses,
+        views=tuple(map(possible, crossing)),
+    )
+
+
+def _assembled(chosen: Stack, decode: assembly.Decoder, kind: str, name: str) -> Scan:
     cine, description, sources = assembly.assemble(chosen, decode, kind, name)
     stack, to_input_axes = _canonical(cine, slice_axis=2, name=name)
     check_spacing(stack, name)
@@ -173,8 +242,7 @@ def _from_study(
         _grid=grid,
         _to_input_axes=to_input_axes,
         has_slice_positions=True,
-        concerns=tuple(concerns(chosen, rivals)),
-        series=uses,
+        seems_view=_lies_like_a_view(stack),
         heart_rate_bpm=vitals.heart_rate_bpm([image.beat_ms for image in firsts], reach_ms),
         bsa_m2=firsts[0].bsa_m2,
         dicom_sources=sources if kind == "DICOM" else None,
@@ -209,7 +277,15 @@ def _from_volume(volume: Volume, grid: nib.Nifti1Header, name: str) -> Scan:
     if stacked_frames.is_one_heartbeat(stack.array[..., 0]):
         stack = _slices_as_frames(stack, int(to_input_axes[2, 1]), name)
     check_spacing(stack, name)
-    return Scan(stack, f"NIfTI: {extent(*stack.array.shape[2:])}", grid, to_input_axes)
+    description = f"NIfTI: {extent(*stack.array.shape[2:])}"
+    return Scan(stack, description, grid, to_input_axes, seems_view=_lies_like_a_view(stack))
+
+
+def _lies_like_a_view(stack: Volume) -> bool:
+    """A plane that is square to the patient's axes has seldom kept its true angle."""
+    normal = stack.affine[:3, 2] / stack.spacing_mm[2] * [-1, -1, 1]
+    is_oblique = abs(normal).max() < 0.9999
+    return bool(stack.array.shape[2] == 1 and is_oblique and not selection.faces_long_axis(normal))
 
 
 def find_slice_axis(volume: Volume, name: str) -> int:
@@ -305,7 +381,8 @@ def _fill(frame: np.ndarray, is_bad: np.ndarray, background: float) -> None:
 
 def _slices_as_frames(stack: Volume, stored_direction: int, name: str) -> Volume:
     thinnest, thickest = _SLICE_THICKNESS_RANGE_MM
-    if stack.array.shape[3] > 1 or not thinnest <= stack.spacing_mm[2] <= thickest:
+    is_lost = np.isclose(stack.spacing_mm[2], 1) and stack.array.shape[2] <= _MOST_FRAMES
+    if stack.array.shape[3] > 1 or not (is_lost or thinnest <= stack.spacing_mm[2] <= thickest):
         raise CardioError(
             f"{name} is ambiguous: its {stack.array.shape[2]} slices look like the frames of one "
             "heartbeat; save it as (x, y, slices, frames), with the slice thickness in its header."
@@ -319,13 +396,15 @@ def _slices_as_frames(stack: Volume, stored_direction: int, name: str) -> Volume
 def check_spacing(stack: Volume, name: str) -> None:
     spacing_mm = stack.spacing_mm
     smallest, largest = np.transpose([_PIXEL_RANGE_MM, _PIXEL_RANGE_MM, _SLICE_SPACING_RANGE_MM])
-    if (spacing_mm < smallest).any() or (spacing_mm > largest).any():
+    # Nothing is measured through a single slice, so any thickness will do.
+    is_outside = (spacing_mm < smallest) | (spacing_mm > largest)
+    if is_outside[: 2 if stack.array.shape[2] == 1 else 3].any():
         raise CardioError(
             f"{name} has voxels of {nifti.by(spacing_mm)} mm, but a heart scan has pixels of "
             f"{smallest[0]:g} to {largest[0]:g} mm and slices {smallest[2]:g} to {largest[2]:g} mm "
             "apart; correct the spacing or the units in its header."
         )
-    if np.isclose(spacing_mm[2], 1) and stack.array.shape[2] < 40:
+    if np.isclose(spacing_mm[2], 1) and 1 < stack.array.shape[2] < 40:
         raise CardioError(
             f"{name} has voxels of {nifti.by(spacing_mm)} mm, so its whole stack would be "
             f"{stack.array.shape[2]} mm deep; write the true spacing into its header."

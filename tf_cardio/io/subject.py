@@ -27,6 +27,8 @@ class Subject:
         labels: The label maps of that scan, as one file or as one for each phase.
         aliases: Other sources that an earlier run may have known the case by.
         named_after: A path whose last part names the case, if that is not `source`.
+        views: The NIfTI files beside it that could be its long-axis views, or their labels.
+        is_view: Whether its folder gave it as a long-axis view without a stack.
         error: Why the path can't be used, in one line. Reading the case raises it.
     """
 
@@ -36,7 +38,13 @@ class Subject:
     labels: tuple[Path, ...] = ()
     aliases: tuple[Path, ...] = ()
     named_after: Path | None = None
+    views: tuple["Subject", ...] = ()
+    is_view: bool = False
     error: str | None = None
+
+    @property
+    def all_files(self) -> list[Path]:
+        return [*self.files, *self.labels, *(f for view in self.views for f in view.all_files)]
 
 
 @dataclasses.dataclass(frozen=True)

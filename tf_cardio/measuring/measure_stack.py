@@ -5,7 +5,7 @@ import numpy as np
 
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io.label_stack import LABEL_VALUES
-from tf_cardio.measuring import derived, measurements, quality, segments
+from tf_cardio.measuring import derived, measurements, quality, segments, strain
 from tf_cardio.measuring.doubt import Doubt
 from tf_cardio.measuring.result import Provenance, Segmentation, joined
 from tf_cardio.measuring.stack_profile import StackProfile, profile_stack
@@ -50,6 +50,7 @@ def measure_stack(
     if function:
         is_whole_beat = all(flag.name != "partial_cycle" for flag in flags)
         function = derived.with_derived(function, frames, provenance, is_whole_beat)
+        function, frames = strain.with_circumferential(function, frames, stack, profile)
     orientation = segments.find_orientation(stack, profile)
     return Segmentation(
         labels=image,

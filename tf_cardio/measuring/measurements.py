@@ -19,7 +19,8 @@ class FrameMeasurements:
     """One frame's sizes; None marks what was not measured.
 
     A stack has volumes and mass. A single slice has areas instead, as it holds no ventricle's
-    volume. A frame that shows no heart has neither.
+    volume. A frame that shows no heart has neither. The fields from `la_volume_ml` to the
+    longitudinal strain need long-axis views.
     """
 
     frame: int
@@ -30,6 +31,14 @@ class FrameMeasurements:
     rv_area_cm2: float | None = None
     myocardium_area_cm2: float | None = None
     time_ms: float | None = None
+    la_volume_ml: float | None = None
+    ra_volume_ml: float | None = None
+    la_area_cm2: float | None = None
+    ra_area_cm2: float | None = None
+    mitral_excursion_mm: float | None = None
+    tricuspid_excursion_mm: float | None = None
+    lv_longitudinal_strain_percent: float | None = None
+    lv_circumferential_strain_percent: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +47,8 @@ class VentricularFunction:
 
     A single slice has only the frames and the LV's fractional area change. The ends of the
     90% interval are None unless the recommended model drew the labels. The fields from
-    `heart_rate_bpm` on are None unless the input states the timing, or the height and weight.
+    `heart_rate_bpm` on are None unless the input states the timing, or the height and weight, or
+    has the long-axis views that they need.
     """
 
     ed_frame: int
@@ -70,6 +80,21 @@ class VentricularFunction:
     rv_edv_index_ml_m2: float | None = None
     rv_esv_index_ml_m2: float | None = None
     rv_stroke_volume_index_ml_m2: float | None = None
+    la_max_ml: float | None = None
+    la_min_ml: float | None = None
+    la_ef_percent: float | None = None
+    la_max_index_ml_m2: float | None = None
+    la_max_area_cm2: float | None = None
+    ra_max_ml: float | None = None
+    ra_min_ml: float | None = None
+    ra_ef_percent: float | None = None
+    ra_max_index_ml_m2: float | None = None
+    ra_max_area_cm2: float | None = None
+    mapse_mm: float | None = None
+    tapse_mm: float | None = None
+    lv_gls_percent: float | None = None
+    lv_gcs_percent: float | None = None
+    long_axis_views: str | None = None
 
 
 def measure_frames(
@@ -146,7 +171,7 @@ def measure_function(
     has_rv = len(with_rv) > 1
     unmeasured = FrameMeasurements(frame=0)
     rv_ed, rv_es = (with_rv[-1], with_rv[0]) if has_rv else (ed, unmeasured)
-    ef_percent = _fall_percent(ed.lv_volume_ml, es.lv_volume_ml)
+    ef_percent = fall_percent(ed.lv_volume_ml, es.lv_volume_ml)
     low = high = None
     if doubt and ef_percent is not None:
         margin = doubt.ef_margin_points(ed.frame, es.frame, _lv_size(ed), _lv_size(es))
@@ -155,7 +180,7 @@ def measure_function(
         ed_frame=ed.frame,
         es_frame=es.frame,
         lv_ef_percent=ef_percent,
-        rv_ef_percent=_fall_percent(rv_ed.rv_volume_ml, rv_es.rv_volume_ml),
+        rv_ef_percent=fall_percent(rv_ed.rv_volume_ml, rv_es.rv_volume_ml),
         lv_edv_ml=ed.lv_volume_ml,
         lv_esv_ml=es.lv_volume_ml,
         lv_stroke_volume_ml=_fall(ed.lv_volume_ml, es.lv_volume_ml),
@@ -163,7 +188,7 @@ def measure_function(
         rv_esv_ml=rv_es.rv_volume_ml,
         rv_stroke_volume_ml=_fall(rv_ed.rv_volume_ml, rv_es.rv_volume_ml),
         lv_mass_g=ed.lv_mass_g,
-        lv_area_change_percent=_fall_percent(ed.lv_area_cm2, es.lv_area_cm2),
+        lv_area_change_percent=fall_percent(ed.lv_area_cm2, es.lv_area_cm2),
         lv_ef_low_percent=low,
         lv_ef_high_percent=high,
         rv_ed_frame=rv_ed.frame if has_rv else None,
@@ -197,5 +222,5 @@ def _fall(ed: float | None, es: float | None) -> float | None:
     return None if ed is None or es is None else ed - es
 
 
-def _fall_percent(ed: float | None, es: float | None) -> float | None:
+def fall_percent(ed: float | None, es: float | None) -> float | None:
     return None if not ed or es is None else 100 * (ed - es) / ed

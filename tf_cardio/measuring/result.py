@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import nibabel as nib
@@ -16,6 +16,19 @@ from tf_cardio.measuring import segments, slice_gaps
 from tf_cardio.measuring.measurements import FrameMeasurements, VentricularFunction
 from tf_cardio.measuring.stack_profile import StackProfile
 from tf_cardio.measuring.view import View
+
+
+@dataclasses.dataclass(frozen=True)
+class ViewOrigin:
+    """What a long-axis view was made from. `grid` is that of its labels too."""
+
+    checksum: str
+    grid: VoxelGrid
+    frame_interval_ms: float | None
+
+    @classmethod
+    def of(cls, volume: Volume, frame_interval_ms: float | None) -> "ViewOrigin":
+        return cls(checksum(volume), VoxelGrid.of(volume), frame_interval_ms)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +46,8 @@ class Provenance:
         stack_grid: That of the labels as they are measured.
         first_sizes: In place of a checksum: the LV in each frame, as version 0.1 measured it.
         heart_rate_bpm: None unless the input states it, as is `bsa_m2`, the body's surface area.
+        views: Of the stack's long-axis views, by name.
+        lone_view: If the input is one long-axis view, its kind.
     """
 
     description: str
@@ -47,6 +62,8 @@ class Provenance:
     first_sizes: Sequence[float] = ()
     heart_rate_bpm: float | None = None
     bsa_m2: float | None = None
+    views: Mapping[str, ViewOrigin] = dataclasses.field(default_factory=dict)
+    lone_view: str | None = None
 
     @classmethod
     def of_scan(cls, scan: Scan) -> "Provenance":
@@ -69,7 +86,11 @@ class Provenance:
     def from_json(cls, content: dict[str, Any]) -> "Provenance":
         grids = {k: VoxelGrid(**content[k]) for k in ("file_grid", "stack_grid") if content.get(k)}
         concerns = [_flag(**concern) for concern in content.get("concerns", ())]
-        fields: dict[str, Any] = content | grids | {"concerns": concerns}
+        views = {
+            name: ViewOrigin(**origin | {"grid": VoxelGrid(**origin["grid"])})
+            for name, origin in content.get("views", {}).items()
+        }
+        fields: dict[str, Any] = content | grids | {"concerns": concerns, "views": views}
         return cls(**fields)
 
 
@@ -80,6 +101,7 @@ class Segmentation:
     Attributes:
         labels: On the input's grid.
         label_values: What they mean: {"lv": 1, "wall": 2, "rv": 3}, "rv" only if it was sought.
+            A long-axis view by itself also has "la" and "ra", the atria.
         stack: The same labels as they were measured, (x, y, slices, frames).
         measurements: One for each frame.
         function: None unless two frames were measured.
@@ -92,7 +114,6 @@ class Segmentation:
         assembled_scan: For a scan in several files, that scan on the grid of `labels`.
         views: The long-axis views by name, such as "4ch", if they agree with the stack.
         left_out_views: Those that don't. Nothing is measured from them.
-        is_lone_view: Whether the case is one long-axis view. `stack` is then that view's slice.
         is_edited: Whether the labels were corrected after they were written.
         name: The case's name, as the commands give it. Empty for an image in memory.
         source: The input's path. Empty for an image in memory.
@@ -113,7 +134,6 @@ class Segmentation:
     assembled_scan: nib.Nifti1Image | None = dataclasses.field(default=None, repr=False)
     views: dict[str, View] = dataclasses.field(default_factory=dict, repr=False)
     left_out_views: dict[str, View] = dataclasses.field(default_factory=dict, repr=False)
-    is_lone_view: bool = dataclasses.field(default=False, repr=False)
     is_edited: bool = False
     name: str = ""
     source: str = ""
@@ -122,6 +142,15 @@ class Segmentation:
     def description(self) -> str:
         """What was read from the input."""
         return self.provenance.description
+
+    @property
+    def is_lone_view(self) -> bool:
+        """Whether the case is one long-axis view. `stack` is then that view's slice."""
+        return self.provenance.lone_view is not None
+
+    @property
+    def all_views(self) -> dict[str, View]:
+        return dict(sorted((self.views | self.left_out_views).items()))
 
     def with_flags(self, flags: Iterable[Flag]) -> "Segmentation":
         return dataclasses.replace(self, flags=joined([*self.flags, *flags]))
@@ -132,17 +161,22 @@ class Segmentation:
         if self.confidence is not None:
             confidence = self.confidence.tolist()
         frames = zip(self.measurements, confidence, strict=True)
+        views = {} if self.is_lone_view else self.all_views
+        edited_views = [name for name, view in views.items() if view.is_edited]
         return table_content(
             [vars(frame) | {"confidence": value} for frame, value in frames],
             self.function,
             self.flags,
             self.provenance,
-            self.is_edited,
+            self.is_edited or bool(edited_views),
             self.notes,
         ) | {
             "segments": segments.rows(self.wall_thickness_mm, self.orientation is not None),
             "label_values": self.label_values,
             "labels_checksum": checksum(self.stack),
+            "views_checksum": " ".join(checksum(view.labels) for view in views.values()),
+            "edited_stack": self.is_edited,
+            "edited_views": edited_views,
         }
 
 

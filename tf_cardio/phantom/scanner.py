@@ -1,19 +1,23 @@
-"""A short-axis bSSFP acquisition of a generated heart."""
+"""A bSSFP acquisition of a generated heart: its short-axis stack, or a long-axis view."""
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from tf_cardio.imaging.labels import BACKGROUND, LEFT_ATRIUM, RIGHT_ATRIUM, RV_WALL
 from tf_cardio.phantom.heart import Heart, Stream
 from tf_cardio.phantom.motion import envelope, shape_at
 from tf_cardio.phantom.shape import Points, surfaces
 from tf_cardio.phantom.thorax import Thorax, smooth_noise
-from tf_cardio.phantom.tissue import HeartTissue, Signal
+from tf_cardio.phantom.tissue import HeartTissue, Signal, atria_and_arteries
 
 # Planes averaged through each slice, as shares of its thickness. Labels come from the middle one.
 _PLANES = (-1 / 3, 0.0, 1 / 3)
 # Room around the ventricles for their fat and the atria.
 _MARGIN_MM = 18.0
+# From the septum towards the anterior wall: through neither, the aorta, and the right atrium.
+VIEW_DEGREES = {"2ch": 95.0, "3ch": 35.0, "4ch": -25.0}
+_VIEW_MM = 260.0
 
 
 class Scanner:
@@ -25,13 +29,16 @@ class Scanner:
         affine: (4, 4), from voxel indices to RAS+ mm. Slices run from base to apex.
     """
 
-    def __init__(self, heart: Heart) -> None:
-        self._heart = heart
+    def __init__(self, heart: Heart, view: str | None = None) -> None:
+        """`view` is a key of VIEW_DEGREES. Its labels have the atria, and no RV wall."""
+        self._heart, self._view = heart, view
         random = heart.random(Stream.PROTOCOL)
         uniform = random.uniform
         self._pixel_mm = uniform(1.25, 1.85)
         spacing_mm = float(random.choice([6.0, 8.0, 10.0], p=[0.1, 0.3, 0.6]))
         to_heart, shape = _plan_stack(heart, random, self._pixel_mm, spacing_mm)
+        if view:
+            to_heart, shape = _plan_view(heart, view, self._pixel_mm, spacing_mm)
         self.affine = heart.to_patient @ to_heart
         # Each slice has its own breath-hold, which moves the anatomy but not the affine.
         shifts = random.normal(0, uniform(0.3, 1.5), (2, shape[0], 1, 1)).clip(-4, 4)
@@ -41,7 +48,7 @@ class Scanner:
 
         self._tissue = HeartTissue(heart)
         self._thorax = Thorax(heart, self._tissue, points, self._pixel_mm)
-        self._box = box = self._heart_box(to_heart)
+        self._box = box = (slice(None),) * 3 if view else self._heart_box(to_heart)
         thickness = min(spacing_mm, uniform(6, 9)) / spacing_mm
         i, j = i[:, box[1]], j[:, :, box[2]]
         self._planes = [
@@ -70,6 +77,11 @@ class Scanner:
             planes.append(plane)
             if offset == 0:
                 labels[box] = at.labels()
+            if offset == 0 and self._view:
+                *_, left, right = atria_and_arteries(shape, points, at, thorax.unevenness)
+                labels[labels == RV_WALL] = BACKGROUND
+                labels[(labels == BACKGROUND) & (left < 0)] = LEFT_ATRIUM
+                labels[(labels == BACKGROUND) & (right < 0)] = RIGHT_ATRIUM
         water[box] = np.mean([plane.water for plane in planes], axis=0)
         fat[box] = np.mean([plane.fat for plane in planes], axis=0)
         image = self._magnitude(water, fat, contraction)
@@ -115,6 +127,18 @@ def _plan_stack(
     to_heart[:3, :3] = axes * (pixel_mm, pixel_mm, spacing_mm)
     to_heart[:3, 3] = axes @ (*(centre_mm - (size - 1) / 2 * pixel_mm), first_mm)
     return to_heart, (slices, int(size[0]), int(size[1]))
+
+
+def _plan_view(
+    heart: Heart, view: str, pixel_mm: float, thickness_mm: float
+) -> tuple[np.ndarray, tuple[int, int, int]]:
+    """Like `_plan_stack`, for one plane through the LV's long axis."""
+    axes = Rotation.from_euler("ZX", (VIEW_DEGREES[view], 90), degrees=True).as_matrix()
+    size = round(_VIEW_MM / pixel_mm)
+    to_heart = np.eye(4)
+    to_heart[:3, :3] = axes * (pixel_mm, pixel_mm, thickness_mm)
+    to_heart[:3, 3] = axes @ (10 - _VIEW_MM / 2, -0.3 * heart.lv_length_mm - _VIEW_MM / 2, 0)
+    return to_heart, (1, size, size)
 
 
 def _coil_sensitivity(heart: Heart, points: Points, pixel_mm: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Generated hearts: seeded anatomy, exact labels and MR-like short-axis images.
+"""Generated hearts: seeded anatomy, exact labels and MR-like images.
 
     heart = generate_heart(seed=0, group="healthy")
     truth = label_volume(heart)
@@ -14,7 +14,7 @@ from tf_cardio.imaging.volume import Volume
 from tf_cardio.phantom.heart import POPULATIONS, Heart
 from tf_cardio.phantom.heart import generate_heart as generate_heart
 from tf_cardio.phantom.motion import contraction_curve, envelope, shape_at
-from tf_cardio.phantom.scanner import Scanner
+from tf_cardio.phantom.scanner import VIEW_DEGREES, Scanner
 from tf_cardio.phantom.shape import Points, surfaces
 
 GROUPS = tuple(POPULATIONS)
@@ -71,9 +71,19 @@ def short_axis_cine(heart: Heart, frames: int) -> tuple[Volume, Volume]:
 
     Frame 0 is end-diastole and, given two frames or more, one frame is exactly end-systole.
     """
+    return _cine(heart, Scanner(heart), frames)
+
+
+def long_axis_cine(heart: Heart, view: str, frames: int) -> tuple[Volume, Volume]:
+    """Like `short_axis_cine` for "2ch", "3ch" or "4ch". Labels 4 and 5 are the atria here."""
+    if view not in VIEW_DEGREES:
+        raise CardioError(f"Unknown view {view!r}; use {', '.join(VIEW_DEGREES)}.")
+    return _cine(heart, Scanner(heart, view), frames)
+
+
+def _cine(heart: Heart, scanner: Scanner, frames: int) -> tuple[Volume, Volume]:
     if frames < 1:
         raise CardioError(f"A cine of {frames} frames was asked for; use 1 or more.")
-    scanner = Scanner(heart)
     acquired = [scanner.acquire(c) for c in contraction_curve(heart, frames).tolist()]
     image, labels = (np.stack(arrays, axis=-1) for arrays in zip(*acquired, strict=True))
     return Volume(image, scanner.affine), Volume(labels, scanner.affine)

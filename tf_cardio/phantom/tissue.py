@@ -74,7 +74,7 @@ class HeartTissue:
         """
         lv = np.maximum(at.epicardium, at.lv_base)
         rv = np.maximum(at.rv_epicardium, at.rv_base)
-        left_inlets, right_inlets = _atria_and_arteries(shape, points, at, unevenness)
+        left_inlets, right_inlets, *_ = atria_and_arteries(shape, points, at, unevenness)
         inlets = np.minimum(left_inlets, right_inlets)
         outside = np.minimum(np.minimum(lv, rv), inlets - 2)
 
@@ -141,10 +141,10 @@ class HeartTissue:
         return ndimage.map_coordinates(self._texture, coordinates, order=1, mode="mirror")
 
 
-def _atria_and_arteries(
+def atria_and_arteries(
     shape: Shape, points: Points, at: Surfaces, unevenness: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Signed distances to the unlabelled blood above the valves: the left side's, the right's."""
+) -> tuple[np.ndarray, ...]:
+    """Signed distances to the blood above the valves: left side, right side, and each's atrium."""
     size, base_z = shape.heart.lv_radius_mm, shape.base_z
     outer, reach = shape.outer_radius_mm, shape.rv_reach_mm
     # The atria fill as the ventricles empty.
@@ -166,4 +166,5 @@ def _atria_and_arteries(
     lv = np.maximum(at.epicardium, at.lv_base)
     rv = np.maximum(np.maximum(at.rv_epicardium, at.rv_base), -at.epicardium)
     left = np.maximum(left, -rv)
-    return left, np.maximum(right, np.maximum(2.5 - left, -lv))
+    right = np.maximum(right, np.maximum(2.5 - left, -lv))
+    return left, right, np.maximum(left, left_atrium), np.maximum(right, right_atrium)

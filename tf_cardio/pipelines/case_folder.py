@@ -15,21 +15,36 @@ from tf_cardio.imaging.labels import RV_CAVITY
 from tf_cardio.imaging.metrics import dice
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid, with_frames
-from tf_cardio.io import label_stack, nifti, walk
-from tf_cardio.io.output_names import DICOM_SEG_FOLDER, LABELS_FILE, RESULT_FILE, SCAN_FILE
+from tf_cardio.io import label_stack, nifti, view_files, walk
+from tf_cardio.io.output_names import (
+    DICOM_SEG_FOLDER,
+    LABELS_FILE,
+    RESULT_FILE,
+    SCAN_FILE,
+    VIEW_LABELS_FILE,
+    VIEW_NAMES,
+    VIEW_SCAN_FILE,
+)
 from tf_cardio.io.scan import read_scan
 from tf_cardio.io.subject import Subject, identify
+from tf_cardio.measuring.lone_view import measure_lone_view
 from tf_cardio.measuring.measure_stack import measure_stack
 from tf_cardio.measuring.result import Provenance, Segmentation, checksum, stored_flags
+from tf_cardio.measuring.view import View
+from tf_cardio.pipelines import study_views
 from tf_cardio.pipelines.cohort import runner, upgrade
 from tf_cardio.pipelines.cohort.output_folder import CohortFolder
 from tf_cardio.pipelines.cohort.tables import flags_of
+from tf_cardio.pipelines.label_files import LabelFiles
 from tf_cardio.report import case_figures
 
 # Raise this when a case's stored result, or the way it is measured, changes.
-RESULT_VERSION = 3
+RESULT_VERSION = 4
 
-_REVISED_FILES = (LABELS_FILE, RESULT_FILE, *case_figures.FILES, f"{DICOM_SEG_FOLDER}/*")
+_REVISED_FILES = (
+    *(LABELS_FILE, RESULT_FILE, *case_figures.FILES, f"{DICOM_SEG_FOLDER}/*"),
+    *(VIEW_LABELS_FILE.format("*"), VIEW_SCAN_FILE.format("*")),
+)
 CASE_FILES = (*_REVISED_FILES, SCAN_FILE)
 COMMANDS = ("segment", "measure")
 _SCAN_CHANGED = "scan_changed"
@@ -41,12 +56,8 @@ _SAME_SIZE, _SAME_PLACE_DICE = 0.12, 0.7
 class CaseFolder:
     """The folder as it is now. It may be empty or absent.
 
-    A folder has a second label file only where the scan changed under a correction. The digests of
-    such corrections are stored as `outdated`, until the user changes one or deletes the other.
-
     Attributes:
         stored: The last result, as `Segmentation.to_json` gave it; None if there is none.
-        labels_file: The labels that count; None if there are none.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -54,20 +65,13 @@ class CaseFolder:
         self._cohort = CohortFolder(folder.parent)
         self.record = self._cohort.read_record(folder.name)
         self.stored = self.record.result if self.record else self._read_result_file()
-        paths = [path for path in sorted(folder.glob("segmentation*.nii.gz")) if path.is_file()]
-        paths = [path for path in paths if own_files.usual_name(path.name) == LABELS_FILE]
-        self._digests = {path: own_files.digest(path) for path in paths}
-        self._users = [path for path in paths if self._is_users(path)]
         outdated = (self.stored or {}).get("outdated", ())
-        current = [path for path in paths if self._digests[path] not in outdated] or paths
-        self.labels_file = max(
-            current, key=lambda path: (path in self._users, path.stat().st_mtime), default=None
-        )
-        self._outdated = [path for path in paths if path not in current]
-
-    @property
-    def is_corrected(self) -> bool:
-        return self.labels_file in self._users
+        self._stack = LabelFiles(folder, LABELS_FILE, outdated, self._is_users)
+        self._views = {
+            name: LabelFiles(folder, VIEW_LABELS_FILE.format(name), outdated, self._is_users)
+            for name in VIEW_NAMES
+        }
+        self._label_files = [self._stack, *self._views.values()]
 
     @property
     def needs_revision(self) -> bool:
@@ -75,15 +79,64 @@ class CaseFolder:
         if self.stored is None:
             return False
         if "label_digests" not in self.stored:
-            return self.is_corrected
-        return set(self._digests.values()) != set(self.stored["label_digests"])
+            return self._stack.is_corrected
+        digests = {digest for each in self._label_files for digest in each.digests.values()}
+        return digests != set(self.stored["label_digests"])
 
-    def holds_correction_of(
+    def renew(
+        self,
+        turn: runner.Turn,
+        provenance: Provenance,
+        scan: Volume | None,
+        label: Callable[[], Segmentation],
+        has_views: bool,
+    ) -> tuple[Segmentation, dict[str, Any]]:
+        """Fills the turn's draft, and returns the result and what to store.
+
+        Args:
+            label: Labels the input. The user's corrections of this very input take precedence.
+        """
+        is_corrected = self._holds_correction_of(provenance, turn.is_input_unchanged, label)
+        stored = self._provenance() if self.stored else Provenance("")
+        provenance, views = dataclasses.replace(provenance, lone_view=stored.lone_view), {}
+        if has_views or not is_corrected:
+            provenance, views = label().provenance, label().all_views
+        result = self._read_stack(provenance, scan) if is_corrected else label()
+        kept = [self._stack] * is_corrected
+        for name, each in self._views.items():
+            origins = (one.views[name] for one in (stored, provenance) if name in one.views)
+            if each.is_corrected and len({origin.checksum for origin in origins}) < 2:
+                own = self._read_view(name, provenance, None)
+                new = views.get(name, own)
+                views[name] = dataclasses.replace(new, labels=own.labels, is_edited=True)
+                kept.append(each)
+        if kept:
+            result = study_views.with_views(result, views)
+        return result, self._write(result, scan, turn.draft, kept)
+
+    def revise(self, draft: Path) -> dict[str, Any]:
+        """Measures the folder's labels as they are now, fills `draft` and returns what to store."""
+        result = self.read()
+        for name in result.provenance.views.keys() - result.all_views.keys():
+            raise self._lacks(self._views[name])
+        return self._write(result, self.find_scan(result.stack), draft, self._label_files)
+
+    def read(self) -> Segmentation:
+        """Measures the labels that count."""
+        result = self._read_stack(None, None)
+        views = {
+            name: self._read_view(name, result.provenance, self._find_view_scan(name))
+            for name, each in self._views.items()
+            if each.path
+        }
+        return study_views.with_views(result, views)
+
+    def _holds_correction_of(
         self, provenance: Provenance, is_input_unchanged: bool, label: Callable[[], Segmentation]
     ) -> bool:
         """Whether the user corrected labels of this very input. `label` labels it anew."""
-        if not self.is_corrected or self.stored is None:
-            return self.is_corrected
+        if not self._stack.is_corrected or self.stored is None:
+            return self._stack.is_corrected
         if known := self.stored["provenance"].get("checksum"):
             return known == provenance.checksum
         if is_input_unchanged:
@@ -93,28 +146,29 @@ class CaseFolder:
         now = [frame.lv_volume_ml or frame.lv_area_cm2 or 0 for frame in new.measurements]
         if len(now) != len(before) or not np.allclose(now, before, 0, _SAME_SIZE * max(before)):
             return False
-        return dice(self.read(provenance).stack.array > 0, new.stack.array > 0) > _SAME_PLACE_DICE
+        corrected = self._read_stack(provenance, None).stack
+        return dice(corrected.array > 0, new.stack.array > 0) > _SAME_PLACE_DICE
 
-    def read(
-        self, provenance: Provenance | None = None, scan: Volume | None = None
-    ) -> Segmentation:
-        """Measures the labels that count. By default `provenance` is the stored one."""
-        if self.labels_file is None:
-            raise CardioError(f"{self.folder} has no {LABELS_FILE}; run its scan again.")
-        name, stored = str(self.labels_file), self.stored or {}
-        provenance = provenance or Provenance.from_json(stored["provenance"])
-        volume, header = nifti.read_with_grid(self.labels_file)
+    def _read_stack(self, provenance: Provenance | None, scan: Volume | None) -> Segmentation:
+        """Without its views. By default `provenance` is the stored one."""
+        path, is_corrected = self._stack.path, self._stack.is_corrected
+        if path is None:
+            raise self._lacks(self._stack)
+        name, stored, provenance = str(path), self.stored or {}, provenance or self._provenance()
+        volume, header = nifti.read_with_grid(path)
         volume, concerns = with_frames(volume), []
         if provenance.file_grid:
             volume = label_stack.aligned(volume, provenance.file_grid, name)
-        if self.is_corrected:
+        if provenance.lone_view:
+            volume = view_files.in_own_values(volume, name)
+        elif is_corrected:
             renumbered = label_stack.renumber(volume, name, is_ours=True)
             volume, concerns = renumbered.labels, renumbered.concerns
         if provenance.stack_grid:
             stack = label_stack.on_stack_grid(volume, provenance.stack_grid)
         else:
             stack = label_stack.as_stack(volume, name)
-        if self.is_corrected:
+        if is_corrected:
             frames = volume.array if volume.array.shape[3] > 1 else volume.array[..., 0]
             image = nifti.to_image(volume.with_array(frames))
         else:
@@ -122,13 +176,19 @@ class CaseFolder:
 
         # An editor can save a file anew without changing a voxel.
         known = stored.get("labels_checksum")
-        is_as_stored = known == checksum(stack) if known else not self.is_corrected
+        is_as_stored = known == checksum(stack) if known else not is_corrected
+        was_edited = stored.get("edited_stack", stored.get("edited", False))
+        if provenance.lone_view:
+            result = measure_lone_view(stack, image, provenance, name)
+            return dataclasses.replace(
+                result, is_edited=was_edited if is_as_stored else is_corrected
+            )
         if scan is None and not is_as_stored:
             scan = self.find_scan(stack)
         finds_rv = "rv" in stored.get("label_values", ()) or bool((stack.array == RV_CAVITY).any())
         result = measure_stack(stack, image, provenance, finds_rv, name, scan=scan)
         if not (stored and is_as_stored):
-            return dataclasses.replace(result.with_flags(concerns), is_edited=self.is_corrected)
+            return dataclasses.replace(result.with_flags(concerns), is_edited=is_corrected)
         confidence = [frame["confidence"] for frame in stored["frames"]]
         flags = [flag for flag in stored_flags(stored) if flag.name != _SCAN_CHANGED]
         interval: dict[str, Any] = {end: (stored["function"] or {}).get(end) for end in _INTERVAL}
@@ -138,35 +198,59 @@ class CaseFolder:
             notes=stored_flags(stored, "notes"),
             flags=flags + [flag for flag in result.flags if flag.name not in stored["flags"]],
             confidence=None if None in confidence else np.array(confidence),
-            is_edited=stored["edited"],
+            is_edited=was_edited,
         )
+
+    def _read_view(self, name: str, provenance: Provenance, scan: Volume | None) -> View:
+        each, origin = self._views[name], provenance.views.get(name)
+        assert each.path is not None
+        labels, title = nifti.read_with_grid(each.path)[0], str(each.path)
+        if origin:
+            labels = label_stack.aligned(labels, origin.grid, title)
+        labels = view_files.in_own_values(view_files.as_view(labels, title), title)
+        scan = scan if scan and scan.array.shape == labels.array.shape else None
+        is_edited = each.is_corrected or name in (self.stored or {}).get("edited_views", ())
+        return View(name, labels, origin.frame_interval_ms if origin else None, scan, is_edited)
+
+    def _find_view_scan(self, name: str) -> Volume | None:
+        with contextlib.suppress(CardioError):
+            return with_frames(nifti.read_with_grid(self.folder / VIEW_SCAN_FILE.format(name))[0])
+        return None
 
     def load(self) -> Segmentation:
         """The result for another command, with what the tables would say of it."""
         if self.record and self.stored is None:
             raise CardioError(self.record.error_without_folders(self._cohort.path))
-        result = self.read().with_flags(self._scan_changed(self._outdated))
+        outdated = [path for each in self._label_files for path in each.outdated]
+        result = self.read().with_flags(self._scan_changed(outdated))
         failed = flags_of(self.record)[-1:] if self.record and self.record.error else []
         return result.with_flags(failed)
 
-    def write(
-        self, result: Segmentation, scan: Volume | None, draft: Path, is_new: bool
+    def _write(
+        self, result: Segmentation, scan: Volume | None, draft: Path, kept: Sequence[LabelFiles]
     ) -> dict[str, Any]:
-        """Fills `draft`, and returns what to store. A result `is_new` unless `read` gave it."""
-        outdated = self._users if is_new else self._outdated
-        digests = {self._digests[path] for path in self._users}
-        if is_new or not self.is_corrected:
-            nifti.save_nifti(draft / LABELS_FILE, result.labels)
-            digests.add(own_files.digest(draft / LABELS_FILE))
-        if result.assembled_scan is not None:
-            nifti.save_nifti(draft / SCAN_FILE, result.assembled_scan)
+        """The labels of `kept` were read from the folder, and the others are new."""
+        digests, outdated = self._stack.write(result.labels, draft, self._stack not in kept)
+        for name, view in ({} if result.is_lone_view else result.all_views).items():
+            each = self._views[name]
+            more, older = each.write(view.image, draft, each not in kept)
+            digests, outdated = digests | more, outdated | older
+            if view.scan is not None:
+                image = view.as_image(view.scan.array)
+                nifti.save_nifti(draft / VIEW_SCAN_FILE.format(name), image)
         case_figures.write_figures(result, scan, draft)
-        content = result.with_flags(self._scan_changed(outdated)).to_json() | {
+        content = result.with_flags(self._scan_changed(list(outdated))).to_json() | {
             "label_digests": sorted(digests),
-            "outdated": [self._digests[path] for path in outdated],
+            "outdated": list(outdated.values()),
         }
         files.write_json(draft / RESULT_FILE, {"format": RESULT_VERSION, **content})
         return content
+
+    def _provenance(self) -> Provenance:
+        return Provenance.from_json((self.stored or {})["provenance"])
+
+    def _lacks(self, each: LabelFiles) -> CardioError:
+        return CardioError(f"{self.folder} has no {each.name}; run its scan again.")
 
     def find_scan(self, stack: Volume) -> Volume | None:
         """The scan on the grid of `stack`, if it is in the folder, or one unchanged file."""
@@ -192,13 +276,13 @@ class CaseFolder:
             for path in outdated
         ]
 
-    def _is_users(self, path: Path) -> bool:
+    def _is_users(self, name: str) -> bool:
         record_path = self._cohort.record_path(self.folder.name)
         is_old = self.record is not None and self.record.result_version == 1
         if is_old and not (self.folder / own_files.LEDGER).exists():
             # Of version 0.1, and only being read.
-            return path.name not in upgrade.untouched_files(self.folder, record_path)
-        return own_files.is_users(self.folder, path.name)
+            return name not in upgrade.untouched_files(self.folder, record_path)
+        return own_files.is_users(self.folder, name)
 
     def _read_result_file(self) -> dict[str, Any] | None:
         """For a case's folder that was copied by itself."""
@@ -209,14 +293,10 @@ class CaseFolder:
         return None
 
 
-def _revise(folder: Path, draft: Path) -> dict[str, Any]:
-    saved = CaseFolder(folder)
-    result = saved.read()
-    return saved.write(result, saved.find_scan(result.stack), draft, is_new=False)
-
-
 REVISION = runner.Revision(
-    lambda folder: CaseFolder(folder).needs_revision, _revise, _REVISED_FILES
+    lambda folder: CaseFolder(folder).needs_revision,
+    lambda folder, draft: CaseFolder(folder).revise(draft),
+    _REVISED_FILES,
 )
 
 
@@ -241,7 +321,8 @@ def is_saved(folder: Path) -> bool:
 
 def _subject(folder: Path) -> Subject:
     source = identify(folder)
-    facts = CohortFolder(source.parent).record_path(source.name), source / RESULT_FILE
+    facts = [CohortFolder(source.parent).record_path(source.name), source / RESULT_FILE]
+    facts += sorted(source.glob(VIEW_LABELS_FILE.format("*").replace(".nii", "*.nii")))
     labels = sorted(path for path in source.glob("[!.]*.nii*") if path.name != SCAN_FILE)
     return Subject(
         folder, source, tuple(filter(Path.is_file, facts)), tuple(filter(Path.is_file, labels))

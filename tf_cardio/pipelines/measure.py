@@ -13,16 +13,19 @@ import numpy as np
 
 from tf_cardio.core.errors import CardioError
 from tf_cardio.datasets.folders import parse_label_values
-from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.imaging.labels import LEFT_ATRIUM, RV_CAVITY
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid
-from tf_cardio.io import discovery, label_stack, nifti, nifti_parts
+from tf_cardio.io import discovery, label_stack, nifti, nifti_parts, nifti_subjects, view_files
 from tf_cardio.io.scan import Scan, read_scan
 from tf_cardio.io.sidecar import Sidecar, read_sidecar
 from tf_cardio.io.subject import Subject, extent
+from tf_cardio.measuring import lone_view
 from tf_cardio.measuring.measure_stack import measure_stack
 from tf_cardio.measuring.result import Provenance, Segmentation, checksum
-from tf_cardio.pipelines import case_folder
+from tf_cardio.measuring.view import View
+from tf_cardio.models.long_axis import naming
+from tf_cardio.pipelines import case_folder, study_views
 from tf_cardio.pipelines.case_folder import CaseFolder
 from tf_cardio.pipelines.cohort import in_memory, runner
 from tf_cardio.pipelines.cohort.output_folder import CohortFolder
@@ -34,7 +37,7 @@ LabelSource = nifti.Source | Segmentation
 def measure(
     source: LabelSource | in_memory.SourceList, label_values: Mapping[str, int] | None = None
 ) -> Segmentation | list[Segmentation]:
-    """Measures short-axis label maps as `segment` measures its own, and writes nothing.
+    """Measures label maps as `segment` measures its own, and writes nothing.
 
     Args:
         source: A NIfTI file, a nibabel image, a folder of one heart's phases, or a result of
@@ -78,11 +81,10 @@ def _measure_case(turn: runner.Turn, meanings: Mapping[int, int]) -> dict[str, A
     result, scan = measure_source(turn.subject, meanings)
     # Here the labels are the input, also where they came with the checksum of a scan.
     provenance = dataclasses.replace(result.provenance, checksum=checksum(result.stack))
+    if not result.is_lone_view:
+        provenance = study_views.with_origins(provenance, result.all_views, (), is_of_scans=False)
     result = dataclasses.replace(result, provenance=provenance)
-    saved = CaseFolder(turn.folder)
-    if saved.holds_correction_of(provenance, turn.is_input_unchanged, lambda: result):
-        return saved.write(saved.read(provenance, scan), scan, turn.draft, is_new=False)
-    return saved.write(result, scan, turn.draft, is_new=True)
+    return CaseFolder(turn.folder).renew(turn, provenance, scan, lambda: result, True)[1]
 
 
 def meanings_of(label_values: Mapping[str, int] | None) -> dict[int, int]:
@@ -119,6 +121,8 @@ def measure_source(
 
     name = nifti.source_name(source)
     stored, header = _read_labels(source)
+    if labels := _as_lone_view(source, stored, name, meanings):
+        return _measure_lone_view(source, labels, header, name)
     renumbered = label_stack.renumber(stored, name, meanings)
     stack = label_stack.as_stack(renumbered.labels, name)
     scan = whole_scan = None
@@ -145,7 +149,48 @@ def measure_source(
     )
     image = label_stack.as_image(renumbered.labels, header)
     finds_rv = bool(np.any(stack.array == RV_CAVITY))
-    return measure_stack(stack, image, provenance, finds_rv, name, scan=whole_scan), scan
+    result = measure_stack(stack, image, provenance, finds_rv, name, scan=whole_scan)
+    if not isinstance(source, Subject) or not source.views:
+        return result, scan
+    views, lines = study_views.read_labels(source.views, stack, meanings)
+    provenance = study_views.with_origins(provenance, views, lines, is_of_scans=False)
+    return study_views.with_views(dataclasses.replace(result, provenance=provenance), views), scan
+
+
+def _as_lone_view(
+    source: Subject | nifti.Source, stored: Volume, name: str, meanings: Mapping[int, int]
+) -> Volume | None:
+    """Renumbered (x, y, 1, frames), if the labels are of one long-axis view."""
+    is_named = isinstance(source, Subject) and nifti_subjects.is_long_axis(source.labels[0])
+    if is_named or min(stored.array.shape[:3]) == 1:
+        with contextlib.suppress(CardioError):
+            labels = view_files.renumber(view_files.as_view(stored, name), name, meanings)
+            # A basal short-axis slice may be open and oval too, but has no atrium.
+            if (is_named or LEFT_ATRIUM in labels.array) and lone_view.shows_long_axis(labels):
+                return labels
+    if isinstance(source, Subject) and source.is_view:
+        raise CardioError(
+            f"{name} is named as a long-axis view, but is not one slice with an LV that opens at "
+            "its valve; check its labels, or add the short-axis ones."
+        )
+    return None
+
+
+def _measure_lone_view(
+    source: Subject | nifti.Source, labels: Volume, header: nib.Nifti1Header, name: str
+) -> tuple[Segmentation, Volume | None]:
+    kind = naming.name_from_labels(labels) or lone_view.UNKNOWN_KIND
+    view = View(kind, labels, _frame_interval_ms(source, header))
+    found, grid = _scan_beside(source, labels), VoxelGrid.of(labels)
+    provenance = Provenance(
+        f"Labels: {extent(1, view.frame_count)}, {'with' if found else 'without'} a scan",
+        view.frame_interval_ms,
+        file_grid=grid,
+        stack_grid=grid,
+        lone_view=kind,
+    )
+    result = lone_view.measure_lone_view(labels, view.image, provenance, name)
+    return result, grid.sample(found.stack) if found else None
 
 
 def _read_labels(source: Subject | nifti.Source) -> tuple[Volume, nib.Nifti1Header]:

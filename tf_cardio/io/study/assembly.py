@@ -57,7 +57,7 @@ def assemble(stack: Stack, decode: Decoder, kind: str, name: str) -> tuple[Volum
     numbers = {image.series_number for images in frames.values() for image in images}
     what = f"{kind} series {', '.join(map(str, sorted(numbers)))}" if any(numbers) else kind
     notes = [f"{what}: {extent(len(stack.slices), stack.frames)}", *_notes(stack, grid)]
-    volume = Volume(array.transpose(3, 2, 0, 1), _affine(stack, grid))
+    volume = Volume(array.transpose(3, 2, 0, 1), affine_of(stack, grid))
     return volume, "; ".join(notes), Sources(grid, frames)
 
 
@@ -130,7 +130,7 @@ def _read_or_interpolated(slices: dict[int, np.ndarray], index: int) -> np.ndarr
     return (1 - weight) * slices[before] + weight * slices[after]
 
 
-def _affine(stack: Stack, grid: PixelGrid) -> np.ndarray:
+def affine_of(stack: Stack, grid: PixelGrid) -> np.ndarray:
     # The slices may be a degree or two apart, so the grid's own normal keeps the axes square.
     normal = grid.normal * np.sign(grid.normal @ stack.normal)
     origin_mm = grid.origin_mm + normal * (stack.first_depth_mm - grid.centre_mm @ stack.normal)

@@ -14,6 +14,9 @@ NOT_MAGNITUDE = {
 }
 _CLOCK = re.compile(r"^(?:\d{8})?(\d\d)(\d\d)\d\d(?!\d)")
 _FLOW = {"M_PCA", "PCA", "FLOW", "FLOW_ENCODED", "PC"}
+# Balanced cines use flip angles of 35 to 80 degrees, and flow and tagging 7 to 20.
+_MIN_BALANCED_FLIP_DEGREES = 25
+_MIN_CINE_THICKNESS_MM = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,19 @@ class Contrast:
     is_inversion_prepared: bool
     is_derived: bool
     is_flow: bool
+
+    @property
+    def is_balanced(self) -> bool:
+        return not 0 < self.flip_degrees < _MIN_BALANCED_FLIP_DEGREES
+
+    @property
+    def is_thin(self) -> bool:
+        return 0 < self.thickness_mm < _MIN_CINE_THICKNESS_MM
+
+    @property
+    def shows_flow(self) -> bool:
+        """Magnitude images of 4D flow are seldom marked, but are thin and have a low flip angle."""
+        return self.is_flow or (self.is_thin and not self.is_balanced)
 
 
 @dataclasses.dataclass(frozen=True)

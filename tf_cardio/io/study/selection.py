@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tf_cardio.core.errors import CardioError
+from tf_cardio.io.study import views
 from tf_cardio.io.study.cine_slices import Slice, clustered, depths_mm, positions_mm, slices_of
-from tf_cardio.io.study.picture import Contrast, Image
+from tf_cardio.io.study.picture import Image
 from tf_cardio.io.study.spacing import MIN_STACK_SLICES, Stack, evenly_spaced
 from tf_cardio.io.subject import SeriesUse, grouped_by
 
@@ -19,9 +21,6 @@ _PLANNED_AGAIN_MM = 60
 _USUAL_LONG_AXIS = np.array([0.64, -0.62, -0.45])
 _SHORT_AXIS_COSINE = math.cos(math.radians(45))
 _WHOLE_STACK_SLICES = 5
-# Balanced cines use flip angles of 35 to 80 degrees, and flow and tagging 7 to 20.
-_MIN_BALANCED_FLIP_DEGREES = 25
-_MIN_CINE_THICKNESS_MM = 4
 # The resting heart rate drifts by less than this from one breath-hold to the next.
 _SAME_RATE = 0.15
 _LONGEST_VISIT_HOURS = 1.5
@@ -29,31 +28,46 @@ _LONGEST_VISIT_HOURS = 1.5
 _Group = list[Slice]
 
 
-def find_short_axis(
-    images: Sequence[Image], name: str, series: Sequence[int]
-) -> tuple[Stack, _Group, tuple[SeriesUse, ...]]:
-    """The stack, the slices of any other that the user could have meant, and each series' fate.
-
-    `series` are the numbers of those to use, if the user has chosen.
+class Choice(NamedTuple):
     """
+    Attributes:
+        stack: The short axis or, in a study of one long-axis view, that view.
+        rivals: The slices of any other stack that the user could have meant.
+        views: Those that could be long-axis views of the stack's heart.
+        uses: What became of all but the views.
+    """
+
+    stack: Stack
+    rivals: _Group
+    views: _Group
+    uses: tuple[SeriesUse, ...]
+
+
+def find_short_axis(images: Sequence[Image], name: str, series: Sequence[int]) -> Choice:
+    """`series` are the numbers of those to use, if the user has chosen."""
     everything = slices_of(images)
     slices = _asked_for(everything, series, name) if series else everything
     groups = _candidates(slices, name, is_asked_for=bool(series))
     _refuse_two_examinations(groups, name)
     best = _at_rest(groups)
     hurried = [] if series else _at_another_rate(best)
-    stack = evenly_spaced([one for one in best if one not in hurried], name)
+    at_rest = [one for one in best if one not in hurried]
+    is_view = _count(best) == 1 and not _faces(best)
+    stack = views.alone(max(at_rest, key=views.merit)) if is_view else evenly_spaced(at_rest, name)
+    crossing = views.crossing(slices, stack) if len(stack.slices) >= MIN_STACK_SLICES else []
 
     reasons = dict.fromkeys(everything, "not among the series asked for")
     reasons |= {one: _why_not(one, best[0]) for one in slices}
     reasons |= dict.fromkeys(best, "repeated later, incomplete or off the stack's spacing")
     reasons |= dict.fromkeys(hurried, "taken at another heart rate, as under stress")
-    reasons |= dict.fromkeys(stack.present, "asked for" if series else "the short-axis stack")
+    used = "asked for" if series else "the only cine" if is_view else "the short-axis stack"
+    reasons |= dict.fromkeys(stack.present, used)
+    reasons = {one: reason for one, reason in reasons.items() if one not in crossing}
     rivals = [one for group in groups if _is_rival(group, best) for one in group]
     rivals += _beyond_the_ends(slices, stack)
     if len(hurried) >= 2 / 3 * len(stack.present):
         rivals += hurried
-    return stack, rivals, _uses(reasons, stack)
+    return Choice(stack, rivals, crossing, _uses(reasons, stack))
 
 
 def faces_long_axis(normal: np.ndarray) -> bool:
@@ -80,10 +94,14 @@ def _candidates(slices: _Group, name: str, is_asked_for: bool) -> list[_Group]:
     ]
     if candidates:
         return candidates
+    if len(cines) == 1 and _count(cines[0]) == 1:
+        return cines
     if cines:
+        numbers = sorted({one.images[0].series_number for group in cines for one in group})
         raise CardioError(
             f"{name} has no short-axis stack: its cines are lone slices that lie like long-axis "
-            "views; export the short-axis series too."
+            "views; export the short-axis series too, or label one view with --series, choosing "
+            f"among {', '.join(map(str, numbers))}."
         )
     # A stack exported at one phase will do, if nothing else could be meant.
     stills = [group for group in _stacks(slices, is_asked_for) if _count(group) >= MIN_STACK_SLICES]
@@ -186,7 +204,7 @@ def _is_rival(group: _Group, best: _Group) -> bool:
     if group is best or _merit(group)[:3] < _merit(best)[:3] or _count(group) < _count(best) / 2:
         return False
     contrast = group[0].contrast
-    if contrast.is_derived or _is_balanced(best[0].contrast) > _is_balanced(contrast):
+    if contrast.is_derived or best[0].contrast.is_balanced > contrast.is_balanced:
         return False
     beats_ms = _resting_beat_ms(group), _resting_beat_ms(best)
     return (
@@ -224,7 +242,7 @@ def _why_not(one: Slice, chosen: Slice) -> str:
     degrees = one.plane.degrees_to(chosen.plane)
     if chosen.is_cine and not one.is_cine:
         return "not a cine"
-    if _is_flow(one.contrast):
+    if one.contrast.shows_flow:
         return "a flow scan"
     if degrees > _PLANNED_AGAIN_DEGREES:
         return f"{degrees:.0f} degrees off the stack"
@@ -267,19 +285,6 @@ def _are_one_protocol(a: Slice, b: Slice) -> bool:
     )
 
 
-def _is_balanced(contrast: Contrast) -> bool:
-    return not 0 < contrast.flip_degrees < _MIN_BALANCED_FLIP_DEGREES
-
-
-def _is_thin(contrast: Contrast) -> bool:
-    return 0 < contrast.thickness_mm < _MIN_CINE_THICKNESS_MM
-
-
-def _is_flow(contrast: Contrast) -> bool:
-    """Magnitude images of 4D flow are seldom marked, but are thin and have a low flip angle."""
-    return contrast.is_flow or (_is_thin(contrast) and not _is_balanced(contrast))
-
-
 def _faces(group: _Group) -> bool:
     return faces_long_axis(group[0].plane.normal)
 
@@ -291,12 +296,12 @@ def _count(group: _Group) -> int:
 def _merit(group: _Group) -> tuple:
     count, contrast = _count(group), group[0].contrast
     return (
-        not _is_flow(contrast),
+        not contrast.shows_flow,
         count >= MIN_STACK_SLICES,
         _faces(group),
         count >= _WHOLE_STACK_SLICES,
-        _is_balanced(contrast),
-        not _is_thin(contrast),
+        contrast.is_balanced,
+        not contrast.is_thin,
         count,
         not contrast.is_derived,
         -contrast.echo_ms,  # Tagging and flow have longer echoes than SSFP.

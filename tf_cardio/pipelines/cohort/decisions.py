@@ -48,6 +48,8 @@ def fingerprint(record: CaseRecord) -> str:
     result = record.result or {}
     # Earlier versions kept only the labels' sizes.
     known = result.get("labels_checksum") or result.get("frames")
+    if views := result.get("views_checksum"):
+        known = [known, views]
     return "L" + hashlib.sha256(json.dumps(known).encode()).hexdigest()[:12]
 
 

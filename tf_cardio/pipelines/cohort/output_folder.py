@@ -188,7 +188,7 @@ class CohortFolder:
 
     def _protect_inputs(self, cases: dict[str, Subject]) -> None:
         for case in cases.values():
-            paths = [Path(os.path.realpath(path)) for path in _files(case)]
+            paths = [Path(os.path.realpath(path)) for path in case.all_files]
             if case.source == self.path or any(
                 path.parent.parent == self.path
                 and path.parent.name in cases
@@ -203,7 +203,7 @@ class CohortFolder:
 
 def signature(subject: Subject, as_if_at: Path | None = None) -> str:
     """Changes with the size or date of any of the input's files, without reading them."""
-    paths = sorted({Path(os.path.realpath(path)) for path in _files(subject)})
+    paths = sorted({Path(os.path.realpath(path)) for path in subject.all_files})
     facts = [
         (
             str(path).replace(str(subject.source), str(as_if_at or subject.source), 1),
@@ -216,7 +216,7 @@ def signature(subject: Subject, as_if_at: Path | None = None) -> str:
 
 
 def contents(subject: Subject) -> str:
-    digests = sorted(map(own_files.digest, _files(subject)))
+    digests = sorted(map(own_files.digest, subject.all_files))
     return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
@@ -224,10 +224,6 @@ def contents(subject: Subject) -> str:
 def _read_json(path: Path, *identity: int) -> Any:
     """Each case of a folder that is read as input asks for the one index."""
     return json.loads(path.read_bytes())
-
-
-def _files(subject: Subject) -> list[Path]:
-    return [*subject.files, *subject.labels]
 
 
 def _shared_ending(source: Path, other: str) -> int:
