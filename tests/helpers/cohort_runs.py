@@ -6,7 +6,7 @@ import re
 import nibabel as nib
 import numpy as np
 import synthetic_dicom
-from label_stacks import CAVITY_RADII_MM, PIXEL_MM, SLICE_MM, Thresholder, as_scan
+from label_stacks import CAVITY_RADII_MM, PIXEL_MM, SLICE_MM, Thresholder, as_scan, threshold_view
 
 from tf_cardio.core import files
 from tf_cardio.io import discovery, nifti
@@ -33,8 +33,22 @@ def dicom_of(labels, number=1, **tags):
     return images
 
 
+def placed_dicom(labels, number, **tags):
+    """Like `dicom_of`, where the labels lie in the patient."""
+    lps = labels.affine[:3] * synthetic_dicom.LPS_TO_RAS[:, None]
+    directions = (lps[:, :2] / labels.spacing_mm[:2]).T.ravel()
+    tags["PixelSpacing"] = synthetic_dicom.decimals(labels.spacing_mm[1::-1])
+    tags["ImageOrientationPatient"] = synthetic_dicom.decimals(directions)
+    images = dicom_of(labels, number, frame_ms=900 / labels.array.shape[3], **tags)
+    for image, (index, _) in zip(images, np.ndindex(labels.array.shape[2:]), strict=True):
+        image.ImagePositionPatient = synthetic_dicom.decimals(lps @ [0, 0, index, 1])
+        image.SOPInstanceUID = f"{image.SeriesInstanceUID}.{image.InstanceNumber}"
+    return images
+
+
 def run(paths, output, segmenter=None, model="model", shard=(0, 1), series=(), dicom_seg=False):
-    job = segment_job(lambda: segmenter or Thresholder(), model, series, dicom_seg)
+    segmenter = segmenter or Thresholder()
+    job = segment_job(lambda: segmenter, model, series, dicom_seg, lambda: threshold_view)
     return runner.run_cohort(job, discovery.find_scans(paths, [output]), output, shard)
 
 

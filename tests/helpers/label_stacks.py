@@ -44,6 +44,10 @@ def as_scan(labels):
     return labels.with_array(labels.array.astype(np.float32) * 100)
 
 
+def threshold_view(view, stack_labels=None):
+    return view.with_array(np.rint(view.array / 100).astype(np.uint8))
+
+
 class Thresholder:
     def __init__(self, finds_rv=True, confidence=0.95):
         self.finds_rv, self.confidence, self.calls = finds_rv, confidence, 0

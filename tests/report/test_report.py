@@ -43,10 +43,17 @@ def test_the_manual_defines_every_column_and_no_other():
 
 
 def test_curves_break_at_unmeasured_frames():
-    curves = {("LV", "red"): [100, 50, None, 100], ("RV", "blue"): [None] * 4}
+    curves = {"LV": [100, 50, None, 100], "RV": [None] * 4}
     svg = ElementTree.fromstring(plots.curves_svg(curves, "ml", {"ED": 0}))
-    assert svg.find("{*}path[@stroke='red']").get("d") == "M50.0,0.0L150.0,110.0M350.0,0.0"
-    assert svg.find("{*}path[@stroke='blue']") is None
+    (line,) = svg.findall("{*}path[@fill='none']")
+    assert line.get("d") == "M50.0,0.0L150.0,110.0M350.0,0.0"
+
+
+def test_curves_go_below_zero():
+    svg = ElementTree.fromstring(plots.curves_svg({"GLS": [0, -20, -10, 0.2]}, "%", {}))
+    assert (
+        svg.find("{*}path[@fill='none']").get("d") == "M50.0,0.0L150.0,220.0L250.0,110.0L350.0,-2.2"
+    )
 
 
 def test_the_bullseye_has_the_standard_layout():

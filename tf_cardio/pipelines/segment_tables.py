@@ -29,6 +29,17 @@ def _ventricle(side: str) -> list[Column]:
     ]
 
 
+def _atrium(side: str) -> list[Column]:
+    name = side.upper()
+    return [
+        Column(f"{side}_max_ml", f"{name} max", "ml", is_main=side == "la"),
+        _indexed(f"{side}_max_index_ml_m2", f"{name} max", "ml", f"{side}_max_ml"),
+        Column(f"{side}_min_ml", f"{name} min", "ml", is_main=False),
+        Column(f"{side}_ef_percent", f"{name} emptying", "%", is_main=False),
+        Column(f"{side}_max_area_cm2", f"{name} area", "cm²", decimals=1, is_main=False),
+    ]
+
+
 _COLUMNS = (
     *_ventricle("lv"),
     Column("lv_ef_low_percent", "LV EF low", "%", is_main=False, beside="lv_ef_percent"),
@@ -38,6 +49,12 @@ _COLUMNS = (
     Column("lv_area_cm2", "LV area", "cm²", decimals=1),
     Column("lv_area_change_percent", "LV area change", "%"),
     *_ventricle("rv"),
+    *_atrium("la"),
+    *_atrium("ra"),
+    Column("mapse_mm", "MAPSE", "mm", is_main=False),
+    Column("tapse_mm", "TAPSE", "mm", is_main=False),
+    Column("lv_gls_percent", "LV GLS", "%", decimals=1),
+    Column("lv_gcs_percent", "LV GCS", "%", decimals=1, is_main=False),
     Column("heart_rate_bpm", "Heart rate", "bpm", is_main=False),
     Column("lv_cardiac_output_l_min", "Cardiac output", "l/min", decimals=1, is_main=False),
     _indexed("lv_cardiac_index_l_min_m2", "Cardiac", "l/min", "lv_cardiac_output_l_min", 1),
@@ -51,6 +68,7 @@ _PLOTS = (
     Plot("lv_edv_ml", "lv_ef_percent"),
     Plot("lv_edv_ml", "lv_mass_g"),
     Plot("lv_ef_percent", "rv_ef_percent"),
+    Plot("lv_ef_percent", "lv_gls_percent"),
     Plot("lv_volume_ml", "rv_volume_ml"),
     Plot("lv_volume_ml", "lv_mass_g"),
     Plot("lv_area_cm2", "lv_area_change_percent"),
@@ -60,8 +78,9 @@ _CONVENTIONS = (
     "own largest and smallest frames, which count from 0. The range beside the EF is a 90% "
     "interval, and indices are to Mosteller's body surface area. In labels from the shipped "
     "segmenter, papillary muscles count as blood and each ventricle ends at its valves: a basal "
-    "slice through a valve may count in part. To correct contours, edit segmentation.nii.gz in "
-    "the case's folder, and run the command again."
+    "slice through a valve may count in part. Atrial volumes are by area and length, biplane for "
+    "the left. GLS and GCS are the shortening of the endocardial contour, not feature tracking. To "
+    "correct contours, edit the label files in the case's folder, and run the command again."
 )
 
 

@@ -66,6 +66,24 @@ ADVICE = {
         "There is only one slice",
         "Use the areas. For volumes, give the whole stack.",
     ),
+    "lone_view": (
+        "There is only a long-axis view",
+        "Check that it is one. For the ventricles' volumes, give the short-axis stack with it.",
+    ),
+    "view_disagrees": (
+        "A long-axis view disagrees with the stack",
+        "If its contours are wrong, correct its file in views/ and run again. If they are right, "
+        "the heart moved between the breath-holds, or the stack's contours are wrong.",
+    ),
+    "view_unusable": (
+        "A long-axis view can't be read",
+        "The stack's numbers stand without it. For those of the view, export it again.",
+    ),
+    "apex_lost": (
+        "A view loses the apex",
+        "Either the walls meet there in systole, or the view misses the apex. If its contours are "
+        "wrong, correct them.",
+    ),
     "unknown_label": (
         "The LV has a label that isn't counted",
         "If it is scar or papillary muscle, run measure with --label_values to count it as wall or "

@@ -1,5 +1,6 @@
 """What the report shows of one segmentation."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tf_cardio.core import files
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.measuring.result import Segmentation
-from tf_cardio.report import contour_picture, page, plots, viewer
+from tf_cardio.report import contour_picture, page, plots, view_picture, viewer
 from tf_cardio.report.stack_view import StackView, listed_slices
 
 _CONTOURS = page.Figure(
@@ -21,15 +22,13 @@ _THICKNESS = page.Figure(
 )
 FIGURES = (_CONTOURS, viewer.CURVES, _THICKNESS)
 FILES = (viewer.FILE, *(figure.file for figure in FIGURES))
-# For the background, LV cavity, wall and RV, where there is no scan to draw on.
-_GREYS = np.array([0, 200, 70, 140], np.uint8)
-_MOST_PIXELS_ACROSS = 320
+_VIEWS_CAPTION = "Long-axis views have the base on top, and are scaled to fit."
 
 
 def write_figures(result: Segmentation, scan: Volume | None, folder: Path) -> None:
     """`scan` is on the grid of `result.stack`."""
     cine = cine_of(result, scan)
-    listed = [plane for plane in cine.stack if plane.is_listed]
+    listed = [plane for plane in (*cine.stack, *cine.views) if plane.is_listed]
     picture = contour_picture.draw_contours(
         listed, cine.side_mm, cine.phases or {"slice": cine.frame}
     )
@@ -38,43 +37,61 @@ def write_figures(result: Segmentation, scan: Volume | None, folder: Path) -> No
     if np.isfinite(result.wall_thickness_mm).any():
         svg = plots.bullseye_svg(result.wall_thickness_mm, result.orientation is not None)
         files.write_text(folder / _THICKNESS.file, svg)
-    size, unit = ("area_cm2", "cm²") if result.profile.is_single_slice else ("volume_ml", "ml")
-    sizes = {
-        side: [getattr(frame, f"{side.lower()}_{size}") for frame in result.measurements]
-        for side in ("LV", "RV")
-    }
-    viewer.write(folder, cine, sizes, unit, [_THICKNESS])
+
+    def curves(title: str, unit: str, **columns: str) -> viewer.Curves:
+        rows = result.measurements
+        lines = {name: [getattr(row, key) for row in rows] for name, key in columns.items()}
+        return viewer.Curves(title, unit, lines)
+
+    ventricles = curves("", "ml", LV="lv_volume_ml", RV="rv_volume_ml")
+    if result.profile.is_single_slice:
+        ventricles = curves("", "cm²", LV="lv_area_cm2", RV="rv_area_cm2")
+    atria = curves("Atria", "ml", LA="la_volume_ml", RA="ra_volume_ml")
+    if not any(atria.lines["LA"]):
+        atria = curves("Atria", "cm²", LA="la_area_cm2", RA="ra_area_cm2")
+    others = (
+        atria,
+        curves("Descent", "mm", Mitral="mitral_excursion_mm", Tricuspid="tricuspid_excursion_mm"),
+        curves(
+            "Contour-length strain",
+            "%",
+            GLS="lv_longitudinal_strain_percent",
+            GCS="lv_circumferential_strain_percent",
+        ),
+    )
+    viewer.write(folder, cine, ventricles.lines, ventricles.unit, [_THICKNESS], others=others)
 
 
 def cine_of(result: Segmentation, scan: Volume | None) -> viewer.Cine:
     profile, function = result.profile, result.function
-    view = StackView.around(result.stack, result.orientation)
-    labels = result.stack.array[*view.box]
-    grey = view.grey(scan) if scan else _GREYS[labels]
-    step = -(-max(labels.shape[:2]) // _MOST_PIXELS_ACROSS)
-    kept, listed = slice(step // 2, None, step), listed_slices(profile)
-    stack = [
-        viewer.Plane(
-            f"slice {number}",
-            grey=grey[kept, kept, index].T,
-            labels=labels[kept, kept, index].T,
-            to_view=view.to_view[:2] * [step, step, 1],
-            is_scan=scan is not None,
-            slice=number,
-            is_listed=number in listed,
-        )
-        for number, index in enumerate(profile.base_to_apex)
-    ]
-    caption = "From the base (slice 0) to the apex"
-    caption += ", with the septum on the left and the anterior wall on top" * bool(
-        result.orientation
-    )
-    caption += "." if scan else ". There is no scan, so the labels are in grey."
+    square = StackView.around(result.stack, result.orientation)
+    views, stack, captions = list(result.all_views.values()), [], []
+    if result.is_lone_view:
+        views = [dataclasses.replace(views[0], scan=scan)]
+    else:
+        grey, labels, to_view = square.shown(result.stack, scan)
+        listed = listed_slices(profile)
+        stack = [
+            viewer.Plane(
+                f"slice {number}",
+                grey[index],
+                labels[index],
+                to_view,
+                is_scan=scan is not None,
+                slice=number,
+                is_listed=number in listed,
+            )
+            for number, index in enumerate(profile.base_to_apex)
+        ]
+        turned = ", with the septum on the left and the anterior wall on top"
+        captions = [f"From the base (slice 0) to the apex{turned * bool(result.orientation)}."]
+    captions += [_VIEWS_CAPTION] * bool(views)
+    captions += ["There is no scan, so the labels are in grey."] * (scan is None)
     return viewer.Cine(
         stack=stack,
-        views=(),
-        side_mm=view.side_mm,
-        caption=caption,
+        views=[view_picture.plane_of(view, result, square.side_mm) for view in views],
+        side_mm=square.side_mm,
+        caption=" ".join(captions),
         phases={"ED": function.ed_frame, "ES": function.es_frame} if function else {},
         frame=function.ed_frame if function else profile.ed_frame,
         interval_ms=result.provenance.frame_interval_ms,

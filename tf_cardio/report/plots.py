@@ -1,4 +1,4 @@
-"""Volume curves and the 17-segment plot, as SVG."""
+"""Curves through the cycle and the 17-segment plot, as SVG."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,40 +15,58 @@ _RING_RADII = (130, 98, 66, 32)
 _THICKNESS_STOPS_MM = (0, 8, 14, 20)
 _THICKNESS_STOPS_RGB = ((255, 255, 229), (254, 217, 142), (236, 112, 20), (102, 37, 6))
 _DARK_FROM_MM = 15
+# The ventricle whose colour a curve has, and whether it is dashed, as the atria's contours are.
+_STYLES = {
+    **dict.fromkeys(("LV", "Mitral", "GLS"), ("lv", False)),
+    **dict.fromkeys(("RV", "Tricuspid"), ("rv", False)),
+    **dict.fromkeys(("LA", "GCS"), ("lv", True)),
+    "RA": ("rv", True),
+}
 
 
 def curves_svg(
-    curves: Mapping[tuple[str, str], Sequence[float | None]], unit: str, marks: Mapping[str, int]
+    curves: Mapping[str, Sequence[float | None]],
+    unit: str,
+    marks: Mapping[str, int],
+    title: str = "",
 ) -> str:
-    """Plots a value for each frame, by (name, colour). None leaves a gap; `marks` names frames."""
+    """Plots a value for each frame, by name. None leaves a gap; `marks` names frames."""
     frames = max(map(len, curves.values()))
-    largest = max(value or 0 for values in curves.values() for value in values)
-    step = _round_step(largest / 5)
+    every = [0, *(value or 0 for values in curves.values() for value in values)]
+    step = _round_step((max(every) - min(every)) / 5)
     frame_step = max(1, int(_round_step(frames / 8)))
-    top = step * math.ceil(largest / step)
+    # A curve may stray a little past 0, into the margin, without costing a whole step.
+    bottom = step * math.floor(min(every) / step + 0.1)
+    top = step * math.ceil(max(every) / step - 0.1 * (max(every) < step))
 
     def x(frame: int) -> float:
         return round(_PLOT_WIDTH * (frame + 0.5) / frames, 1)
 
     def y(value: float) -> float:
-        return round(_PLOT_HEIGHT * (1 - value / top), 1)
+        return round(_PLOT_HEIGHT * (top - value) / (top - bottom), 1)
 
     lines = []
-    for (name, colour), values in curves.items():
+    for name, values in curves.items():
         points = {frame: (x(frame), y(v)) for frame, v in enumerate(values) if v is not None}
         path = "".join(
             f"{'L' if frame - 1 in points else 'M'}{px},{py}" for frame, (px, py) in points.items()
         )
         if points:
-            lines.append({"name": name, "colour": colour, "path": path})
+            side, is_dashed = _STYLES[name]
+            dashes = "7 4" if is_dashed else "none"
+            lines.append(
+                {"name": name, "colour": page.COLOURS[side], "dashes": dashes, "path": path}
+            )
+    ticks = (step * np.arange(round(bottom / step), round(top / step) + 1)).tolist()
     return page.render(
         "report_curves.svg",
         width=_PLOT_WIDTH,
         height=_PLOT_HEIGHT,
         unit=unit,
+        title=title,
         lines=lines,
         x_ticks={x(frame): frame for frame in range(0, frames, frame_step)},
-        y_ticks={y(value): f"{value:g}" for value in np.arange(0, top + step / 2, step).tolist()},
+        y_ticks={y(value): f"{value:g}" for value in ticks},
         marks={name: x(frame) for name, frame in marks.items()},
     )
 

@@ -1,4 +1,4 @@
-"""Which part of a short-axis stack to show, which way up, and how bright."""
+"""Which part of a stack or a view to show, which way up, and how bright."""
 
 import dataclasses
 import math
@@ -13,6 +13,9 @@ _MOST_SLICES = 24
 _MARGIN = 1.2
 # An RV that the labels miss must still be in the picture.
 _LEAST_SIDE_MM = 130.0
+_MOST_PIXELS_ACROSS = 320
+# For each label, where there is no scan to draw on.
+_GREYS = np.array([0, 200, 70, 140, 170, 110], np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +51,16 @@ class StackView:
         to_view[:2] = np.column_stack([axes * pixel_mm, axes @ (start * pixel_mm - centre_mm)])
         return cls((slice(start[0], stop[0]), slice(start[1], stop[1])), to_view, side_mm)
 
-    def grey(self, scan: Volume) -> np.ndarray:
+    def shown(self, labels: Volume, scan: Volume | None) -> tuple[np.ndarray, ...]:
+        """Grey values and labels, uint8 (slices, frames, rows, columns), and their `to_view`."""
+        inside = labels.array[*self.box]
+        grey = self._grey(scan) if scan else _GREYS[inside]
+        step = -(-max(inside.shape[:2]) // _MOST_PIXELS_ACROSS)
+        kept = slice(step // 2, None, step)
+        images = (each[kept, kept].transpose(2, 3, 1, 0) for each in (grey, inside))
+        return *images, self.to_view[:2] * [step, step, 1]
+
+    def _grey(self, scan: Volume) -> np.ndarray:
         """uint8 (x, y, slices, frames) within `box`, with one window for all."""
         images = scan.array[*self.box]
         # The middle half is the heart, which fat at the edges must not darken.

@@ -38,6 +38,7 @@ class Plane:
         is_listed: Whether it is among the small pictures. The others are reached by stepping.
         lines: For a long-axis view, (a, b, c) for each slice of the stack, which crosses it where
             a × right + b × down + c = 0.
+        remark: Shown after its name.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Plane:
     slice: int | None = None
     is_listed: bool = True
     lines: Sequence[Sequence[float]] = ()
+    remark: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +72,15 @@ class Cine:
     interval_ms: float | None
 
 
+@dataclasses.dataclass(frozen=True)
+class Curves:
+    """One plot. `lines` has a value for each frame, by a name that `plots.curves_svg` knows."""
+
+    title: str
+    unit: str
+    lines: Mapping[str, Sequence[float | None]]
+
+
 def write(
     folder: Path,
     cine: Cine,
@@ -77,6 +88,7 @@ def write(
     unit: str,
     figures: Sequence[page.Figure],
     heart: dict[str, Any] | None = None,
+    others: Sequence[Curves] = (),
 ) -> None:
     """Also writes the curve of a cine.
 
@@ -84,18 +96,20 @@ def write(
         sizes: Of the "LV", and perhaps the "RV", in each frame.
         figures: Pictures in `folder`. They are copied in, as a case's page may be sent alone.
         heart: From `view_3d.content`.
+        others: Further plots. Those with nothing measured are left out.
     """
-    curve = None
-    if cine.phases:
-        lines = {(side, page.COLOURS[side.lower()]): each for side, each in sizes.items()}
-        svg = plots.curves_svg(lines, unit, cine.phases)
-        files.write_text(folder / CURVES.file, svg)
-        curve = {"svg": svg, "sizes": sizes, "unit": unit}
+    curves = [
+        vars(each) | {"svg": plots.curves_svg(each.lines, each.unit, cine.phases, each.title)}
+        for each in (Curves("", unit, sizes), *others)
+        if cine.phases and any(map(any, each.lines.values()))
+    ]
+    if curves:
+        files.write_text(folder / CURVES.file, curves[0]["svg"])
     content = vars(cine) | {
         "frames": len([*cine.stack, *cine.views][0].grey),
         "stack": list(map(_plane_content, cine.stack)),
         "views": list(map(_plane_content, cine.views)),
-        "curve": curve,
+        "curves": curves,
         "heart": heart,
         "figures": [
             vars(figure) | {"address": _address(_MEDIA_TYPES[path.suffix], path.read_bytes())}

@@ -68,7 +68,7 @@ async function showCase(entry) {
 
 function withoutCine() {
   $("study").className = "no-cine";
-  $("curve").hidden = true;
+  $("curve").replaceChildren();
 }
 
 function showDecision(entry) {

@@ -6,7 +6,8 @@ const WHEEL_STEP = 50;
 async function decodedPlane(plane) {
   const image = html("img", { src: plane.grey });
   const [labels] = await Promise.all([unpack(plane.labels, Uint8Array), new Promise((done) => (image.onload = image.onerror = done))]);
-  return { ...plane, image, labels, title: plane.slice === null ? plane.name : `slice ${plane.slice}`, paths: [] };
+  const name = plane.remark ? `${plane.name}, ${plane.remark}` : plane.name;
+  return { ...plane, image, labels, title: plane.slice === null ? name : `slice ${plane.slice}`, paths: [] };
 }
 
 // Apart from `Cine`, so that the next case can be made ready without being shown.
@@ -39,13 +40,14 @@ class Cine {
     $("study").classList.toggle("has-heart", Boolean(content.heart));
     $("study").classList.toggle("has-phases", rows.length > 0);
     $("rv-key").hidden = Boolean(content.heart);
+    $("atria-key").hidden = !views.some(({ labels }) => labels.some((label) => (ATRIA >> label) & 1));
     $("caption").textContent = content.caption;
 
     $("frame").max = frames - 1;
     $("slice").max = planes.length - 1;
     $("play").disabled = $("frame").disabled = frames < 2;
     $("to-ed").disabled = $("to-es").disabled = !rows.length;
-    this.addCurve();
+    this.addCurves();
     this.listen();
     this.clock.begin();
     this.drawStills();
@@ -53,7 +55,7 @@ class Cine {
 
   // Without a frame of its own, a tile follows the clock.
   tile(plane, frame, phase) {
-    const canvas = html("canvas"), name = plane.slice ?? plane.name;
+    const canvas = html("canvas"), name = plane.slice ?? plane.title;
     const onclick = () => this.reveal(plane, frame);
     const label = phase ? `${plane.title} at ${phase}` : plane.title;
     const button = html("button", { class: "tile", tabindex: -1, title: label, "aria-label": label, onclick },
@@ -61,18 +63,25 @@ class Cine {
     return { plane, frame, canvas, button };
   }
 
-  addCurve() {
-    const { curve, frames } = this.content, holder = $("curve").firstElementChild;
-    $("curve").hidden = !curve;
-    if (!curve) return;
-    holder.innerHTML = curve.svg;
-    const picture = holder.firstElementChild, { width, height } = picture.dataset;
-    picture.append((this.cursor = svg("path", { class: "cursor", d: `M0,0V${height}` })));
-    this.frameWidth = width / frames;
-    picture.onpointerdown = picture.onpointermove = ({ buttons, clientX }) => {
-      const { x } = new DOMPoint(clientX).matrixTransform(picture.getScreenCTM().inverse());
-      if (buttons) this.clock.stopAt(clamp(Math.floor(x / this.frameWidth), 0, frames - 1));
-    };
+  // The first is of the ventricles, and has its place beside the numbers.
+  addCurves() {
+    const { curves = [], frames } = this.content;
+    this.curves = curves.map((curve) => {
+      const holder = html("div"), caption = html("figcaption");
+      holder.innerHTML = curve.svg;
+      const picture = holder.firstElementChild, { width, height } = picture.dataset;
+      const cursor = svg("path", { class: "cursor", d: `M0,0V${height}` }), frameWidth = width / frames;
+      picture.append(cursor);
+      picture.onpointerdown = picture.onpointermove = ({ buttons, clientX }) => {
+        const { x } = new DOMPoint(clientX).matrixTransform(picture.getScreenCTM().inverse());
+        if (buttons) this.clock.stopAt(clamp(Math.floor(x / frameWidth), 0, frames - 1));
+      };
+      return { ...curve, cursor, frameWidth, caption, figure: html("figure", { class: "curve" }, holder, caption) };
+    });
+    const figures = this.curves.map(({ figure }) => figure);
+    $("curve").replaceChildren(...figures.slice(0, 1));
+    $("curves").replaceChildren(...figures.slice(1));
+    $("study").classList.toggle("has-curves", figures.length > 1);
   }
 
   listen() {
@@ -145,7 +154,7 @@ class Cine {
   }
 
   drawFrame() {
-    const { frame, isPlaying } = this.clock, { curve, heart, interval_ms, phases, planes, frames } = this.content;
+    const { frame, isPlaying } = this.clock, { heart, interval_ms, phases, planes, frames } = this.content;
     this.paint($("large"), this.plane, frame);
     for (const { canvas, plane } of this.moving) this.paint(canvas, plane, frame);
     heart?.show(frame, $("contours").checked && !isPlaying);
@@ -157,11 +166,12 @@ class Cine {
     $("slice").value = planes.indexOf(this.plane);
     // Rewriting it under a pressed mouse button would lose the click.
     if ($("play").textContent !== (isPlaying ? "Pause" : "Play")) $("play").textContent = isPlaying ? "Pause" : "Play";
-    if (!curve) return;
-    this.cursor.setAttribute("transform", `translate(${(frame + 0.5) * this.frameWidth})`);
-    const sizes = Object.entries(curve.sizes).filter(([, values]) => values[frame] !== null);
-    const texts = sizes.map(([side, values]) => `${side} ${values[frame].toFixed(curve.unit === "ml" ? 0 : 1)} ${curve.unit}`);
-    $("curve").lastElementChild.textContent = `Frame ${frame}: ${texts.join(", ") || "not measured"}`;
+    for (const { cursor, frameWidth, caption, lines, unit } of this.curves) {
+      cursor.setAttribute("transform", `translate(${(frame + 0.5) * frameWidth})`);
+      const measured = Object.entries(lines).filter(([, values]) => values[frame] !== null);
+      const texts = measured.map(([name, values]) => `${name} ${values[frame].toFixed(unit === "ml" ? 0 : 1)} ${unit}`);
+      caption.textContent = `Frame ${frame}: ${texts.join(", ") || "not measured"}`;
+    }
   }
 
   paint(canvas, plane, frame) {
@@ -171,10 +181,11 @@ class Cine {
     const { columns, rows, across } = plane, pen = canvas.getContext("2d"), scale = (size * this.zoom) / this.content.side_mm;
     const toCanvas = new DOMMatrix().translate(size / 2, size / 2).scale(scale).translate(...this.pan);
     const fromPixels = toCanvas.multiply(new DOMMatrix(plane.to_view));
-    const stroke = (path, matrix, colour) => {
+    const stroke = (path, matrix, { colour, isDashed }) => {
       const placed = new Path2D();
       placed.addPath(path, matrix);
       pen.strokeStyle = colour;
+      pen.setLineDash(isDashed ? [4 * pen.lineWidth, 2 * pen.lineWidth] : []);
       pen.stroke(placed);
     };
     pen.fillRect(0, 0, size, size);
@@ -186,9 +197,9 @@ class Cine {
     pen.lineWidth = ((cssSize > 300 ? 1.8 : 1.2) * size) / cssSize;
     const labels = plane.labels.subarray(frame * rows * columns, (frame + 1) * rows * columns);
     plane.paths[frame] ??= CONTOURS.map(({ bits }) => outline(labels, columns, rows, bits));
-    CONTOURS.forEach(({ colour }, index) => stroke(plane.paths[frame][index], fromPixels, colour));
+    CONTOURS.forEach((style, index) => stroke(plane.paths[frame][index], fromPixels, style));
     const line = plane.lines[this.content.stack.indexOf(this.plane)];
-    if (line) stroke(lineWhere(...line, this.content.side_mm), toCanvas, "#fff");
+    if (line) stroke(lineWhere(...line, this.content.side_mm), toCanvas, { colour: "#fff" });
   }
 }
 

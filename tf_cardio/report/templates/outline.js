@@ -1,8 +1,9 @@
 // The contours of one image's labels, along the edges of its pixels.
 
-// The label values inside each contour, as bits, and its colour in the style sheet.
-const CONTOURS = [[0b1000, "--rv"], [0b0110, "--wall"], [0b0010, "--lv"]]
-  .map(([bits, name]) => ({ bits, colour: getComputedStyle(document.documentElement).getPropertyValue(name) }));
+// The label values inside each contour, as bits, and its colour in the style sheet. Atria are dashed.
+const ATRIA = 0b110000;
+const CONTOURS = [[0b100000, "--rv"], [0b10000, "--lv"], [0b1000, "--rv"], [0b0110, "--wall"], [0b0010, "--lv"]]
+  .map(([bits, name]) => ({ bits, isDashed: Boolean(bits & ATRIA), colour: getComputedStyle(document.documentElement).getPropertyValue(name) }));
 
 function outline(labels, columns, rows, bits) {
   const isInside = (x, y) => x >= 0 && y >= 0 && x < columns && y < rows && (bits >> labels[y * columns + x]) & 1;
