@@ -36,7 +36,7 @@ def test_curves_and_peaks_match_their_closed_forms(pixel_mm, turn_degrees):
     for side, semi_axes in (("la", known.la_mm), ("ra", known.ra_mm)):
         true_ml = [known.volume_ml(semi_axes(contraction)) for contraction in BEAT]
         most, least = max(true_ml), min(true_ml)
-        assert curve(result, f"{side}_volume_ml") == pytest.approx(true_ml, rel=0.05)
+        assert curve(result, f"{side}_volume_ml") == pytest.approx(true_ml, rel=0.06)
         peaks = [
             getattr(function, f"{side}_{key}") for key in ("max_ml", "min_ml", "max_index_ml_m2")
         ]

@@ -148,7 +148,7 @@ def test_a_damaged_or_absent_view_costs_the_stack_nothing(tmp_path):
 def test_the_views_take_the_atrium_out_of_the_stacks_base(tmp_path):
     class Overreaching(Thresholder):
         def __call__(self, stack):
-            labels, *rest = super().__call__(stack)
+            labels = super().__call__(stack)[0]
             sizes = (labels == 1).sum(axis=(0, 1))
             base, after = sizes[:, known.ES].argmax(), sizes[:, 0].argmax()
             labels[:, :, after, known.ES] = labels[:, :, base, known.ES]
