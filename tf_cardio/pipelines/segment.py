@@ -25,8 +25,9 @@ from tf_cardio.models.long_axis.interface import ViewLabeller
 from tf_cardio.pipelines import case_folder, labelling, segment_tables
 from tf_cardio.pipelines.case_folder import CaseFolder
 from tf_cardio.pipelines.cohort import in_memory, runner
+from tf_cardio.training import model_folder
 
-_SHIPPED = "shipped/segmenter"
+_SHIPPED, _SHIPPED_LONG_AXIS = "shipped/segmenter", "shipped/long_axis"
 
 
 def segment_scan(
@@ -76,8 +77,7 @@ def segment(
         CardioError: If a scan can't be read or shows no heart.
     """
     models = labelling.Models(
-        lambda: contextlib.nullcontext(load_segmenter(model_dir)),
-        lambda: load_long_axis(long_axis_dir),
+        lambda: contextlib.nullcontext(load_segmenter(model_dir)), _view_loader(long_axis_dir)
     )
     return in_memory.results(
         lambda one: segment_scan(one, models, series)[0], source, discovery.find_scans
@@ -91,16 +91,22 @@ def segment_cohort(
     shard: tuple[int, int] = (0, 1),
     series: Sequence[int] = (),
     dicom_seg: bool = False,
-    long_axis_dir: Path | None = None,
+    long_axis_dir: storage.Place | None = None,
 ) -> int:
     """Segments one shard (index from 0, count) of the cases in `paths`. Returns how many failed."""
     if dicom_seg and not importlib.util.find_spec("highdicom"):
         raise CardioError("--dicom_seg needs highdicom; install tf_cardio[dicom_seg].")
     load = functools.partial(load_segmenter, model_dir)
-    both = fingerprint(model_dir, _SHIPPED) + fingerprint(long_axis_dir, "shipped/long_axis")
-    model = hashlib.sha256(both.encode()).hexdigest()
-    job = segment_job(load, model, series, dicom_seg, lambda: load_long_axis(long_axis_dir))
-    job = dataclasses.replace(job, model_name=model_dir.name if model_dir else _SHIPPED)
+    models = {_SHIPPED: model_dir}
+    if load_view_model := _view_loader(long_axis_dir):
+        models[_SHIPPED_LONG_AXIS] = long_axis_dir
+    both = "".join(fingerprint(folder, shipped) for shipped, folder in models.items())
+    job = dataclasses.replace(
+        segment_job(
+            load, hashlib.sha256(both.encode()).hexdigest(), series, dicom_seg, load_view_model
+        ),
+        model_name=" and ".join(folder.name if folder else name for name, folder in models.items()),
+    )
     return runner.run_cohort(job, discovery.find_scans(paths, [output_dir]), output_dir, shard)
 
 
@@ -109,7 +115,7 @@ def segment_job(
     model: str,
     series: Sequence[int] = (),
     dicom_seg: bool = False,
-    load_view_model: Callable[[], ViewLabeller] = lambda: load_long_axis(None),
+    load_view_model: Callable[[], ViewLabeller] | None = None,
 ) -> runner.Job:
     """`model` is the fingerprint of what the two loaders give."""
 
@@ -130,6 +136,14 @@ def segment_job(
         # Not among the settings, so that a rerun without the flag leaves the files.
         required=["dicom_seg"] * dicom_seg,
     )
+
+
+def _view_loader(
+    folder: str | os.PathLike | storage.Url | None,
+) -> Callable[[], ViewLabeller] | None:
+    if folder is None and _SHIPPED_LONG_AXIS not in model_folder.SHIPPED:
+        return None
+    return functools.partial(load_long_axis, folder)
 
 
 def _write_dicom_seg(result: Segmentation, scan: Scan, turn: runner.Turn) -> bool:
