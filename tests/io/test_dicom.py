@@ -280,7 +280,9 @@ REFUSED = {
     "no DICOM MR images": lambda: series(1, [0], Modality="CT"),
     "2 patients": lambda: series(1, [0]) + series(2, [1], PatientID="Doe^John"),
     "2 patients, studies": lambda: series(1, [0]) + series(2, [1], StudyInstanceUID="1.2.4"),
-    "long-axis views": lambda: view(1, made.TOWARDS_APEX, made.ALONG_ROW),
+    "long-axis views": lambda: (
+        view(1, made.TOWARDS_APEX, made.ALONG_ROW) + view(2, made.TOWARDS_APEX, made.ALONG_COLUMN)
+    ),
     "no short-axis cine": lambda: series(1, STACK, frames=1, InversionTime=300),
     "unevenly spaced": lambda: series(1, [0, 1, 2, 3.5, 4.5, 5.5]),
     "only 6 of the 11 slices": lambda: series(1, [0, 1, 2, 8, 9, 10]),

@@ -132,7 +132,12 @@ def test_a_subject_without_a_usable_scan_fails_alone(tmp_path):
     write(tmp_path / "d", series(1, [0], Modality="CT"))
     found = cases(tmp_path, tmp_path / "absent")
     assert read_scan(found.pop("a1")).description == "NIfTI: 4 slices x 1 frame"
-    causes = {"b": "long-axis", "c": "label maps", "d": "no DICOM MR", "cut": "truncated"}
+    causes = {
+        "b_la_4ch": "several slices",
+        "c": "label maps",
+        "d": "no DICOM MR",
+        "cut": "truncated",
+    }
     assert set(found) == {*causes, "absent"}
     for name, cause in causes.items():
         with pytest.raises(CardioError, match=cause):

@@ -162,7 +162,11 @@ def test_timing_and_body_size_come_from_the_headers_and_outlast_a_correction(tmp
         run([], output)
     for name in ("bare", "typed"):
         row = rows(output, "function.csv")[name]
-        assert not any(list(row.values())[list(row).index("heart_rate_bpm") : -4])
+        assert not any(
+            list(row.values())[
+                list(row).index("heart_rate_bpm") : list(row).index("lv_gcs_percent")
+            ]
+        )
 
 
 def test_segments_csv_has_each_segment_or_only_its_ring(tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import known_motion as known
 import numpy as np
 import pytest
 from browser import (
@@ -298,7 +299,7 @@ def test_contours_hide_and_the_image_zooms_and_pans(case):
 
 def test_the_cine_plays_and_the_curve_follows(case):
     def cursor_x():
-        return case.locator(".cursor").bounding_box()["x"]
+        return case.locator("#curve .cursor").bounding_box()["x"]
 
     mark = case.locator("#curve").get_by_text("ES", exact=True).bounding_box()
     at_es = mark["x"] + mark["width"] / 2
@@ -430,6 +431,62 @@ def test_a_thousand_cases_open_in_two_seconds(page, tmp_path):
     expect(page.locator("#models")).to_contain_text("2 different models")
     page.locator("#more").dispatch_event("click")
     assert len(listed(page)) == 1001
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    three = known.view("3ch")
+    scans = {"ann_sa": known.stack(), "bob_4ch": known.view("4ch")}
+    scans |= {f"ann_{name}": known.view(name) for name in ("2ch", "4ch")}
+    scans["ann_3ch"] = three.with_array(np.roll(three.array, 14, axis=0))
+    for name, labels in scans.items():
+        save(folder / f"{name}.nii", labels)
+    assert not run([folder], folder / "out")
+    return (folder / "out/report.html").as_uri()
+
+
+def test_a_studys_views_beat_beside_its_stack_with_the_base_on_top(page, studies):
+    page.goto(f"{studies}#case=ann_sa")
+    wait_for_case(page, "ann_sa")
+    assert page.locator("#views .tile").all_text_contents() == ["2ch", "3ch, left out", "4ch"]
+    page.get_by_role("button", name="Show 3ch").click()
+    assert where(page).startswith("3ch, left out · frame 0")
+    page.locator("#views").get_by_role("button", name="4ch").click()
+    picture = pixels(page)
+    wall, left, right = (contour(picture, name) for name in ("wall", "lv", "rv"))
+    (top, _), (apex, _) = wall.min(0), wall.max(0)
+    per_mm = (apex - top) / (known.LENGTH_MM + 7)
+    # The atria are above the valves, in their ventricles' colours.
+    assert (top - left[:, 0].min()) / per_mm == pytest.approx(known.la_mm(0)[2], abs=3)
+    assert (top - right[:, 0].min()) / per_mm == pytest.approx(known.ra_mm(0)[2], abs=3)
+    assert right[:, 1].mean() < left[:, 1].mean()
+    press(page, "s")
+    descent = contour(pixels(page), "wall")[:, 0].min() - top
+    assert descent / per_mm == pytest.approx(known.MAPSE_MM, abs=2)
+
+    # Slice 4 lies 25 mm below the valve at ED.
+    page.get_by_role("button", name="slice 4 at ED").click()
+    tile = pixels(page, "#views .tile:last-child canvas")
+    line = np.argwhere(tile[:, :10, :3].min(2) > 150)[:, 0].mean() * len(picture) / len(tile)
+    assert (line - top) / per_mm == pytest.approx(25, abs=2)
+    assert sheets(page, "A4") == 1
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_long_axis_curves_follow_the_frame_also_for_a_view_alone(page, studies):
+    for name, atrium in (("ann_sa", known.volume_ml(known.la_mm(1))), ("bob_4ch", 15.8)):
+        page.goto(f"{studies}#case={name}")
+        wait_for_case(page, name)
+        page.locator("#curves").get_by_text("ES", exact=True).last.click(force=True)
+        assert where(page).endswith("frame 2 · ES")
+        captions = " ".join(page.locator("#curves figcaption").all_text_contents())
+        shown = {key: float(value) for key, value in re.findall(r"(\w+) (-?[\d.]+) ", captions)}
+        expected = {"LA": atrium, "Tricuspid": known.TAPSE_MM, "GLS": -16.8}
+        assert {key: shown[key] for key in expected} == pytest.approx(expected, abs=1.5)
+    assert where(page).startswith("4ch") and len(contour(pixels(page), "wall"))
+    expect(page.locator("#atria-key")).to_be_visible()
 
 
 def ellipsoid(scale):

@@ -15,7 +15,7 @@ from tf_cardio.experiments import flagfiles, table
 
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
 USAGE_ERROR = 2
-# What may be a URL, besides any --model_dir.
+# What may be a URL, besides any model's folder.
 _URLS = {"eval": "--output_dir", "export": "--output_dir", "compare": "arguments"}
 
 
@@ -62,7 +62,7 @@ def run() -> None:
 def _refuse_urls(command: str, given: flagfiles.Given, positional: list[str]) -> None:
     paths = [(f"--{name}", value) for name, value in given.items() if name.endswith("_dir")]
     for role, value in (*paths, *(("arguments", value) for value in positional)):
-        if role not in ("--model_dir", _URLS.get(command)):
+        if role not in ("--model_dir", "--long_axis_dir", _URLS.get(command)):
             storage.local(value, "" if role == "arguments" else f"{role}=")
 
 

@@ -46,12 +46,7 @@ def with_long_axis(result: Segmentation) -> Segmentation:
             long_axis_views=";".join(sorted(cycles)) or None,
             **_peaks(curves, function.es_frame, function.bsa_m2),
         )
-    frames = [
-        dataclasses.replace(
-            frame, **{name: _or_none(curve[frame.frame]) for name, curve in curves.items()}
-        )
-        for frame in result.measurements
-    ]
+    frames = [dataclasses.replace(row, **_at(curves, row.frame)) for row in result.measurements]
     return dataclasses.replace(result, measurements=frames, function=function, notes=joined(notes))
 
 
@@ -138,5 +133,5 @@ def _peaks(curves: Mapping[str, np.ndarray], es: int, bsa_m2: float | None) -> d
     return peaks
 
 
-def _or_none(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
+def _at(curves: Mapping[str, np.ndarray], frame: int) -> dict:
+    return {name: float(c[frame]) if np.isfinite(c[frame]) else None for name, c in curves.items()}

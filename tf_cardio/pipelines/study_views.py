@@ -32,7 +32,9 @@ class Chosen(NamedTuple):
 
 def choose(possible: Sequence[PossibleView], stack: Volume) -> Chosen:
     """Reads the best view of each kind, for the labels `stack`. A damaged one makes way."""
-    usable, scans, concerns = list(possible), {}, []
+    usable = list(possible)
+    scans: dict[PossibleView, Scan] = {}
+    concerns: list[Flag] = []
     while True:
         names = naming.name_views([one.place for one in usable], stack) if usable else {}
         named = {usable[index]: name for name, index in names.items()}
@@ -127,7 +129,7 @@ def _side_by_side(view: View, stack: Volume) -> tuple[Volume, Volume]:
     """The labels of both, in the frames that they share."""
     pairs = view.paired_frames(stack)
     shared = [frame for frame, own in enumerate(pairs) if own is not None]
-    own = view.labels.with_array(view.labels.array[..., [pairs[frame] for frame in shared]])
+    own = view.labels.with_array(view.labels.array[..., [own for own in pairs if own is not None]])
     return own, stack if len(shared) == len(pairs) else stack.with_array(stack.array[..., shared])
 
 

@@ -35,7 +35,7 @@ def plane_of(view: View, result: Segmentation, side_mm: float) -> viewer.Plane:
     from_view = np.linalg.inv(square.to_view) / [scale, scale, 1]
     from_view[:2, 2] += [side.start - 0.5 for side in square.box]
     to_slice = np.linalg.solve(result.stack.affine, labels.affine)[2, [0, 1, 3]] @ from_view
-    crossing = [] if result.is_lone_view else result.profile.base_to_apex
+    crossing = [] if result.is_lone_view else result.profile.base_to_apex.tolist()
     return viewer.Plane(
         view.name,
         grey=grey[0],
