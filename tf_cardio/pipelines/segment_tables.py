@@ -36,7 +36,6 @@ def _atrium(side: str) -> list[Column]:
         _indexed(f"{side}_max_index_ml_m2", f"{name} max", "ml", f"{side}_max_ml"),
         Column(f"{side}_min_ml", f"{name} min", "ml", is_main=False),
         Column(f"{side}_ef_percent", f"{name} emptying", "%", is_main=False),
-        Column(f"{side}_max_area_cm2", f"{name} area", "cm²", decimals=1, is_main=False),
     ]
 
 

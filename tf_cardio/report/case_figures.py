@@ -51,7 +51,9 @@ def write_figures(result: Segmentation, scan: Volume | None, folder: Path) -> No
         atria = curves("Atria", "cm²", LA="la_area_cm2", RA="ra_area_cm2")
     others = (
         atria,
-        curves("Descent", "mm", Mitral="mitral_excursion_mm", Tricuspid="tricuspid_excursion_mm"),
+        curves(
+            "Valve descent", "mm", Mitral="mitral_excursion_mm", Tricuspid="tricuspid_excursion_mm"
+        ),
         curves(
             "Contour-length strain",
             "%",
