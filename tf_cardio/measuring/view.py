@@ -71,5 +71,5 @@ class View:
 
 def cavity_sizes(labels: Volume) -> dict[int, int]:
     """The LV cavity's voxels, for each frame that has any."""
-    sizes = (np.count_nonzero(frame == LV_CAVITY) for frame in labels.array.T)
+    sizes = (int(np.count_nonzero(frame == LV_CAVITY)) for frame in labels.array.T)
     return {frame: size for frame, size in enumerate(sizes) if size}
