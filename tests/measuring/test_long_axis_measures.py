@@ -108,3 +108,24 @@ def test_a_view_whose_cavity_loses_its_apex_gives_no_strain():
         ("apex_lost", None, known.ES, "2ch")
     ]
     assert result.function.lv_gls_percent == pytest.approx(-16.8, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("frames", "label", "words"),
+    [
+        ((), 5, ""),
+        ((8,), 5, "right atrium is lost"),
+        ((1, 7, 9), 4, "left atrium moves to and fro"),
+    ],
+)
+def test_labels_that_do_not_move_as_a_heart_does_are_flagged(frames, label, words):
+    beat = tuple(np.interp(np.arange(12) / 2, range(6), BEAT))
+    view = known.view("4ch", beat, turn_degrees=0)
+    array = view.array.copy()
+    for frame in frames:
+        cleared = array[:, 88 if label == 4 else 0 :, 0, frame]
+        cleared[cleared == label] = 0
+    result = measured({"4ch": view.with_array(array)}, known.stack(beat))
+    assert [flag.name for flag in result.flags] == ["doubtful_view"] * bool(frames)
+    for flag in result.flags:
+        assert words in flag.reason and flag.places[0].frame in frames

@@ -10,13 +10,14 @@ import numpy as np
 
 from tf_cardio.core.errors import Flag, Place
 from tf_cardio.imaging.plane import unit
+from tf_cardio.measuring import view_checks
 from tf_cardio.measuring.landmarks import Landmarks, find_landmarks
 from tf_cardio.measuring.measurements import fall_percent
 from tf_cardio.measuring.result import Segmentation, joined
 from tf_cardio.measuring.strain import strain_percent
 from tf_cardio.measuring.view import View
 
-APEX_LOST = "apex_lost"
+_APEX_LOST = "apex_lost"
 # Of the cavity's length. A true apex hardly moves.
 _MOST_RETREAT = 0.2
 
@@ -25,13 +26,13 @@ _Cycle = Sequence[Landmarks]
 
 def with_long_axis(result: Segmentation) -> Segmentation:
     """Adds what `result.views` measure to its frames and its function."""
-    cycles = {
-        name: _landmarks(view, view.paired_frames(result.stack))
-        for name, view in result.views.items()
-    }
     if not result.all_views:
         return result
-    function, notes = result.function, list(result.notes)
+    pairs = {name: view.paired_frames(result.stack) for name, view in result.views.items()}
+    cycles = {name: _landmarks(view, pairs[name]) for name, view in result.views.items()}
+    function = result.function
+    flags = [flag for flag in result.flags if flag.name != view_checks.DOUBTFUL]
+    notes = [note for note in result.notes if note.name != _APEX_LOST]
     unseen = [Landmarks()] * len(result.measurements)
     two, four = (cycles.get(name, unseen) for name in ("2ch", "4ch"))
     curves = _atria(two, four)
@@ -46,8 +47,15 @@ def with_long_axis(result: Segmentation) -> Segmentation:
             long_axis_views=";".join(sorted(cycles)) or None,
             **_peaks(curves, function.es_frame, function.bsa_m2),
         )
+        flags += view_checks.range_flags(function)
+        for name, cycle in cycles.items():
+            is_labelled = np.array([frame is not None for frame in pairs[name]])
+            descents_mm = _excursions(cycle, function.ed_frame)
+            flags += view_checks.cycle_flags(name, cycle, is_labelled, descents_mm)
     frames = [dataclasses.replace(row, **_at(curves, row.frame)) for row in result.measurements]
-    return dataclasses.replace(result, measurements=frames, function=function, notes=joined(notes))
+    return dataclasses.replace(
+        result, measurements=frames, function=function, flags=joined(flags), notes=joined(notes)
+    )
 
 
 def area_length_ml(
@@ -89,7 +97,7 @@ def _apex_lost(cycle: _Cycle, ed: int) -> int | None:
 
 def _apex_note(name: str, frame: int) -> Flag:
     reason = f"In {name} the cavity stops far short of the apex, so that view gives no strain."
-    return Flag(APEX_LOST, reason, (Place(frame=frame, plane=name),))
+    return Flag(_APEX_LOST, reason, (Place(frame=frame, plane=name),))
 
 
 def _strain(cycles: Sequence[_Cycle], ed: int) -> np.ndarray:

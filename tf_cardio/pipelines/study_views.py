@@ -105,7 +105,6 @@ def with_views(result: Segmentation, views: Mapping[str, View]) -> Segmentation:
             views={name: views[name] for name in distances if name not in left_out},
             left_out_views=left_out,
             flags=joined([*flags, *(_disagrees(name, distances[name]) for name in left_out)]),
-            notes=[note for note in result.notes if note.name != long_axis.APEX_LOST],
         )
     )
 

@@ -75,6 +75,11 @@ ADVICE = {
         "If its contours are wrong, correct its file in views/ and run again. If they are right, "
         "the heart moved between the breath-holds, or the stack's contours are wrong.",
     ),
+    "doubtful_view": (
+        "A long-axis view's contours are doubtful",
+        "Play that view. If they don't follow the heart, correct its file in views/, or don't use "
+        "the atria, MAPSE, TAPSE and GLS.",
+    ),
     "view_unusable": (
         "A long-axis view can't be read",
         "The stack's numbers stand without it. For those of the view, export it again.",

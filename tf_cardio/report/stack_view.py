@@ -34,14 +34,16 @@ class StackView:
     side_mm: float
 
     @classmethod
-    def around(cls, labels: Volume, orientation: Orientation | None) -> "StackView":
+    def around(
+        cls, labels: Volume, orientation: Orientation | None, least_side_mm: float = _LEAST_SIDE_MM
+    ) -> "StackView":
         """For labels (x, y, slices, frames)."""
         x, y = heart_box(labels.array)
         pixel_mm = labels.spacing_mm[:2]
         footprint = np.argwhere(labels.array[x, y].max(axis=(2, 3))) + np.array([x.start, y.start])
         axes = -np.array([orientation.septum, orientation.anterior]) if orientation else np.eye(2)
         in_view = (footprint + 0.5) * pixel_mm @ axes.T
-        side_mm = max(float(np.ptp(in_view, axis=0).max()) * _MARGIN, _LEAST_SIDE_MM)
+        side_mm = max(float(np.ptp(in_view, axis=0).max()) * _MARGIN, least_side_mm)
         centre_mm = (in_view.min(axis=0) + in_view.max(axis=0)) / 2 @ axes
 
         reach = side_mm / math.sqrt(2) / pixel_mm + 2

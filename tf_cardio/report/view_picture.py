@@ -12,6 +12,9 @@ from tf_cardio.measuring.view import View
 from tf_cardio.report import viewer
 from tf_cardio.report.stack_view import StackView
 
+# Atria that the labels miss must still be in the picture.
+_LEAST_SIDE_MM = 180.0
+
 
 def plane_of(view: View, result: Segmentation, side_mm: float) -> viewer.Plane:
     """Scaled so that the whole heart fits the square of `side_mm` that the stack has."""
@@ -27,7 +30,7 @@ def plane_of(view: View, result: Segmentation, side_mm: float) -> viewer.Plane:
         cut = VoxelGrid.of(labels).sample(result.stack.with_array(result.stack.array[..., ed]))
         either = cut.array | labels.array
         heart = labels.with_array(either if either.any() else np.ones_like(cut.array))
-    square = StackView.around(heart, _orientation(view, result))
+    square = StackView.around(heart, _orientation(view, result), _LEAST_SIDE_MM)
     scan = view.scan and view.scan.with_array(view.scan.array[..., frames])
     grey, shown, to_view = square.shown(labels, scan)
 
