@@ -145,4 +145,4 @@ def test_the_flag_on_a_nifti_file_on_images_without_uids_and_without_the_extra(
     assert (tmp_path / "out/b/segmentation.nii.gz").is_file()
     monkeypatch.setattr(segment.importlib.util, "find_spec", lambda name: None)
     assert main(command) == 1
-    assert "tf_cardio[dicom_seg]" in capsys.readouterr().err
+    assert "pip install highdicom" in capsys.readouterr().err

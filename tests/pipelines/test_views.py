@@ -1,6 +1,7 @@
 """Long-axis views through `segment` and `measure`, with stand-ins for the models."""
 
 import shutil
+import subprocess
 
 import known_motion as known
 import nibabel as nib
@@ -87,7 +88,10 @@ def test_a_studys_views_are_named_by_geometry_and_written_where_they_lie(output)
 
 def test_dicom_seg_puts_each_views_labels_on_its_own_images(study, output):
     highdicom = pytest.importorskip("highdicom")
-    seg = highdicom.seg.segread(output / f"ann/dicom_seg/4ch_frame_{known.ES:03d}.dcm")
+    seg = highdicom.seg.segread(path := output / f"ann/dicom_seg/4ch_frame_{known.ES:03d}.dcm")
+    if shutil.which("dciodvfy"):
+        said = subprocess.run(["dciodvfy", path], capture_output=True).stderr.decode("latin-1")
+        assert "Segmentation" in said and "Error" not in said
     ((_, _, source),) = seg.get_source_image_uids()
     (image,) = (d for d in map(pydicom.dcmread, study.iterdir()) if d.SOPInstanceUID == source)
     assert (image.SeriesNumber, image.InstanceNumber) == (2, known.ES + 1)
@@ -141,6 +145,9 @@ def test_a_damaged_or_absent_view_costs_the_stack_nothing(tmp_path):
     assert not run([folder], output)
     damaged = only_row(output)
     assert damaged["flags"] == "view_unusable" and not list(output.glob("*/views/*"))
+    save(path, Volume(known.view("4ch").array, np.diag([1.5, 1.5, 8, 1])))
+    assert not run([folder], output)
+    assert only_row(output) == damaged | {"flags": "", "notes": "no_view_fits"}
     path.unlink()
     assert not run([folder], output)
     assert only_row(output) == damaged | {"flags": ""}
@@ -161,6 +168,8 @@ def test_the_views_take_the_atrium_out_of_the_stacks_base(tmp_path):
     true_ml = (known.stack().array[..., known.ES] == 1).sum() * known.stack().voxel_ml
     assert float(only_row(tmp_path / "without")["lv_esv_ml"]) > true_ml + 10
     assert float(only_row(tmp_path / "with")["lv_esv_ml"]) == pytest.approx(true_ml, abs=2)
+    (note,) = page_cases(tmp_path / "with")["ann_sa"]["notes"]
+    assert (note["name"], note["places"]) == ("base_settled", [[2, known.ES, None]])
 
 
 @pytest.mark.parametrize("stored", ["1 mm", "x, y, frames", "DICOM"])
@@ -182,6 +191,17 @@ def test_a_view_given_alone_is_labelled_on_its_own_grid(stored, tmp_path):
     assert again.is_lone_view and again.function.tapse_mm == pytest.approx(
         float(row["tapse_mm"]), abs=0.01
     )
+
+
+def test_a_lone_view_can_be_corrected(tmp_path):
+    scan, output = save(tmp_path / "ann.nii", known.view("4ch")), tmp_path / "out"
+    assert not run([scan], output)
+    image = nib.load(path := output / "ann/segmentation.nii.gz")
+    nib.save(nib.Nifti1Image(image.get_fdata() % 5, image.affine), path)
+    assert not run([scan], output, model="another")
+    row = only_row(output)
+    assert (row["edited"], row["ra_max_ml"], row["flags"]) == ("yes", "", "lone_view")
+    assert float(row["mapse_mm"]) == pytest.approx(known.MAPSE_MM, abs=1.1)
 
 
 def test_measure_takes_anyones_long_axis_labels(tmp_path):

@@ -47,7 +47,7 @@ _USUAL_EF_PERCENT = (5, 90)
 
 
 # What seldom changes the numbers, and so asks nobody to look.
-NOTE_NAMES = ("shifted_slice", "image_jump")
+NOTE_NAMES = ("shifted_slice", "image_jump", "no_view_fits")
 
 
 def require_heart(profile: StackProfile, confidence: np.ndarray, name: str) -> None:

@@ -68,7 +68,8 @@ def _label_stack(scan: Scan, provenance: Provenance, models: Models, name: str) 
     # Find the heart, and segment it.
     with models.lend() as model:
         labels, confidence, doubt = model(scan.stack)
-    stack, views = scan.stack.with_array(labels), {}
+    stack = unsettled = scan.stack.with_array(labels)
+    views = {}
 
     # Name the views by where they cut that heart, label them, and let them settle its base.
     if scan.views and models.load_long_axis and (labels == LV_CAVITY).any():
@@ -84,15 +85,13 @@ def _label_stack(scan: Scan, provenance: Provenance, models: Models, name: str) 
     result = measure_stack(
         stack, image, provenance, model.finds_rv, name, confidence, scan.stack, doubt
     )
-    return study_views.with_views(result, views)
+    return study_views.with_views(study_views.with_base_note(result, unsettled), views)
 
 
 def _is_ring(result: Segmentation) -> bool:
     ed = result.profile.ed_frame
-    points_mm = (
-        np.argwhere(result.stack.array[:, :, 0, ed] == LV_CAVITY) * result.stack.spacing_mm[:2]
-    )
+    cavity = result.stack.array[:, :, 0, ed] == LV_CAVITY
+    points_mm = np.argwhere(cavity) * result.stack.spacing_mm[:2]
     width, length = np.sqrt(np.linalg.eigvalsh(np.cov(points_mm.T)))
-    return (
-        result.profile.enclosure[0, ed] >= _CLOSED_ENCLOSURE and length < _MOST_ELONGATION * width
-    )
+    is_closed = result.profile.enclosure[0, ed] >= _CLOSED_ENCLOSURE
+    return is_closed and length < _MOST_ELONGATION * width

@@ -95,7 +95,7 @@ def segment_cohort(
 ) -> int:
     """Segments one shard (index from 0, count) of the cases in `paths`. Returns how many failed."""
     if dicom_seg and not importlib.util.find_spec("highdicom"):
-        raise CardioError("--dicom_seg needs highdicom; install tf_cardio[dicom_seg].")
+        raise CardioError("--dicom_seg needs highdicom; run `pip install highdicom`.")
     load = functools.partial(load_segmenter, model_dir)
     models = {_SHIPPED: model_dir}
     if load_view_model := _view_loader(long_axis_dir):

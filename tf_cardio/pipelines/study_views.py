@@ -12,7 +12,7 @@ from tf_cardio.imaging.volume import Volume
 from tf_cardio.imaging.voxel_grid import VoxelGrid
 from tf_cardio.io import nifti, nifti_parts, view_files
 from tf_cardio.io.scan import PossibleView, Scan, read_scan
-from tf_cardio.io.subject import Subject
+from tf_cardio.io.subject import Subject, grouped_by
 from tf_cardio.measuring import long_axis
 from tf_cardio.measuring.result import Provenance, Segmentation, ViewOrigin, joined
 from tf_cardio.measuring.view import View
@@ -44,6 +44,8 @@ def choose(possible: Sequence[PossibleView], stack: Volume) -> Chosen:
                     scans[one] = scan
         if not (failed := [one for one in named if one not in scans]):
             lines = [_line(one.title, named.get(one)) for one in usable]
+            if usable and not named:
+                concerns.append(Flag("no_view_fits", "No other plane runs along the stack's LV."))
             return Chosen({name: scans[one] for one, name in named.items()}, lines, concerns)
         concerns += [view_files.unusable(one.title) for one in failed]
         usable = [one for one in usable if one not in failed]
@@ -88,6 +90,21 @@ def with_settled_base(stack: Volume, views: Mapping[str, View]) -> Volume:
     beside = [_side_by_side(view, stack) for view in views.values()]
     whole = [pair[0] for pair in beside if pair[1] is stack and _agrees(_distance_mm(*pair))]
     return base.settle_base(stack, whole) if whole else stack
+
+
+def with_base_note(result: Segmentation, unsettled: Volume) -> Segmentation:
+    """Says where the result's stack is no longer `unsettled`."""
+    if result.stack is unsettled:
+        return result
+    is_changed = (result.stack.array != unsettled.array).any(axis=(0, 1))
+    changes = np.argwhere(is_changed[result.profile.base_to_apex]).tolist()
+    if not changes:
+        return result
+    frames = list(grouped_by(changes, lambda change: change[0]).values())
+    where = " and ".join(f"slice {each[0][0]} in {_frames(len(each))}" for each in frames)
+    places = tuple(Place(each[0][0], each[len(each) // 2][1]) for each in frames)
+    note = Flag("base_settled", f"By where they show the valves, they changed {where}.", places)
+    return dataclasses.replace(result, notes=[*result.notes, note])
 
 
 def with_views(result: Segmentation, views: Mapping[str, View]) -> Segmentation:
@@ -145,6 +162,10 @@ def _disagrees(name: str, distance_mm: float) -> Flag:
     if not np.isfinite(distance_mm):
         reason = f"No LV was found in {name} where it crosses the stack's"
     return Flag(_DISAGREES, f"{reason}, so that view is left out.", (Place(plane=name),))
+
+
+def _frames(count: int) -> str:
+    return f"{count} frame{'s' * (count > 1)}"
 
 
 def _line(title: str, name: str | None) -> str:

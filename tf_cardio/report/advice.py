@@ -84,6 +84,14 @@ ADVICE = {
         "A long-axis view can't be read",
         "The stack's numbers stand without it. For those of the view, export it again.",
     ),
+    "no_view_fits": (
+        "No long-axis view was found",
+        "If the study has one, its position is wrong or the patient moved. Give it by itself.",
+    ),
+    "base_settled": (
+        "The long-axis views moved the stack's base",
+        "Check that the slice's line lies on the right side of the valves in the views.",
+    ),
     "apex_lost": (
         "A view loses the apex",
         "Either the walls meet there in systole, or the view misses the apex. If its contours are "
