@@ -10,7 +10,7 @@ from tf_cardio.datasets import four_chamber
 from tf_cardio.datasets.cache import Arrays, Prepared
 from tf_cardio.datasets.cohorts import Cohort
 from tf_cardio.imaging.labels import RV_CAVITY
-from tf_cardio.models.long_axis import cuts, examples, scenes
+from tf_cardio.models.long_axis import cuts, examples, scenes, teaching
 from tf_cardio.models.long_axis.box import SCENE_SIZE, SIZE
 from tf_cardio.models.long_axis.network import objective
 from tf_cardio.models.long_axis.settings import LongAxisSettings
@@ -37,10 +37,15 @@ class LongAxisTask(Task):
         stacks = [c for c in cohort["train"] if not c.is_drawn and c.group != four_chamber.GROUP]
         self.hearts = Prepared(list(hearts.values()), cuts.whole_heart, settings)
         self.slices = Prepared(stacks, scenes.short_axis_scenes, settings)
+        self.taught = (
+            teaching.teach(self.training_data, settings.teacher) if settings.teacher else {}
+        )
 
     @functools.cached_property
     def sources(self) -> examples.Sources:
-        return examples.Sources(list(self.hearts), list(self.training_data), list(self.slices))
+        views = list(self.training_data)
+        taught = [{**views[index], "allowed": allowed} for index, allowed in self.taught.items()]
+        return examples.Sources(list(self.hearts), taught or views, list(self.slices))
 
     def examples(self, step: int) -> list:
         return [
