@@ -78,4 +78,4 @@ def name_from_labels(labels: Volume) -> str | None:
     has_outflow = bare.sum() * labels.spacing_mm[:2].mean() > _OUTFLOW_MM
     if rv > 0.05 and atrium > (0.2 if has_outflow else 0.08):
         return "4ch"
-    return "3ch" if has_outflow or rv > 0.2 else "2ch"
+    return "3ch" if rv > (0.03 if has_outflow else 0.2) else "2ch"
