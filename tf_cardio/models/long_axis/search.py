@@ -1,6 +1,7 @@
 """Finding the heart's box in a view, from the stack's pose or from the image alone."""
 
 import dataclasses
+import heapq
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -21,9 +22,11 @@ Network = Callable[[np.ndarray], np.ndarray]
 
 # Below this `Found.sureness`, there is no heart.
 LEAST_SURENESS = 0.7
+# Each sweep tries four turns from this angle, at this zoom. A find this sure ends the search.
+_SWEEPS, _SURE = ((45, 1), (0, 1), (22, 0.7), (67, 1.35)), 0.88
 _LV_LENGTHS_MM = (30, 180)
-_STRIDE_MM = 80
-_MOST_PLACES = 7
+_STRIDE_MM = 70
+_MOST_PLACES = 6
 _LEADS = 3
 _FRAMES = 4
 
@@ -55,21 +58,24 @@ class Search:
     def find(self, start: Box | None) -> Box | None:
         """Looks at `start`, and then everywhere. None if there is no heart."""
         found = [self._settled(start)] if start else []
-        if not found or found[0].sureness < LEAST_SURENESS:
-            leads = sorted(map(self._look, self._everywhere()), key=lambda one: -one.sureness)
-            found += [self._settled(lead.box) for lead in leads[:_LEADS]]
-        best = max(found, key=lambda one: one.sureness)
-        return best.box if best.sureness >= LEAST_SURENESS else None
+        for degrees, zoom in _SWEEPS:
+            if any(one.sureness >= _SURE for one in found):
+                break
+            leads = map(self._look, self._everywhere(degrees, zoom))
+            surest = heapq.nlargest(_LEADS, leads, lambda one: one.sureness)
+            found += [self._settled(lead.box) for lead in surest if lead.sureness]
+        best = max(found, key=lambda one: one.sureness, default=None)
+        return best.box if best and best.sureness >= LEAST_SURENESS else None
 
-    def _everywhere(self) -> list[Box]:
+    def _everywhere(self, degrees: float, zoom: float) -> list[Box]:
         extent_mm = self.pixel_mm * self.images.shape[1:]
-        counts = (extent_mm / _STRIDE_MM - 0.5).clip(1, _MOST_PLACES).astype(int)
+        counts = (extent_mm / (zoom * _STRIDE_MM) - 0.5).clip(1, _MOST_PLACES).astype(int)
         places = (
             (np.arange(n) + 1) * mm / (n + 1) for n, mm in zip(counts, extent_mm, strict=True)
         )
         return [
-            Box(np.array(centre), PIXEL_MM * rotation_2d(turn * np.pi / 2))
-            for *centre, turn in itertools.product(*places, range(4))
+            Box(np.array(centre), zoom * PIXEL_MM * rotation_2d(np.radians(degrees + turn)))
+            for *centre, turn in itertools.product(*places, range(0, 360, 90))
         ]
 
     def _settled(self, box: Box) -> Found:

@@ -10,5 +10,5 @@ class LongAxisSettings(TrainingSettings):
     needs_images = takes_views = True
 
     teacher: str = setting(
-        "", "A long-axis model that fills in the labels of the real views.", path=True
+        "", "A long-axis model that fills in the labels of the real views.", free=True, path=True
     )
