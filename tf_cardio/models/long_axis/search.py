@@ -56,14 +56,18 @@ class Search:
         return Bilinear(positions, self.images.shape[1:]).image(self.images[list(frames)])
 
     def find(self, start: Box | None) -> Box | None:
-        """Looks at `start`, and then everywhere. None if there is no heart."""
-        found = [self._settled(start)] if start else []
+        """Looks at `start`, and everywhere if that shows no heart. None if there is none."""
+        if start and (there := self._settled(start)).sureness >= LEAST_SURENESS:
+            return there.box
+        found: list[Found] = []
         for degrees, zoom in _SWEEPS:
-            if any(one.sureness >= _SURE for one in found):
-                break
-            leads = map(self._look, self._everywhere(degrees, zoom))
+            boxes = self._everywhere(degrees, zoom)
+            chances = self.network(np.concatenate([self.seen(box, [0]) for box in boxes]))
+            leads = map(_better, boxes, chances[:, None])
             surest = heapq.nlargest(_LEADS, leads, lambda one: one.sureness)
             found += [self._settled(lead.box) for lead in surest if lead.sureness]
+            if any(one.sureness >= _SURE for one in found):
+                break
         best = max(found, key=lambda one: one.sureness, default=None)
         return best.box if best and best.sureness >= LEAST_SURENESS else None
 
@@ -79,21 +83,10 @@ class Search:
         ]
 
     def _settled(self, box: Box) -> Found:
-        for frames in (1, _FRAMES):
-            box = self._look(box, frames).box
-        return self._look(box, _FRAMES)
-
-    def _look(self, box: Box, count: int = 1) -> Found:
-        """A better box, from the labels of `count` frames in this one."""
-        frames = np.unique(np.linspace(0, len(self.images), count, endpoint=False).astype(int))
-        hearts = list(filter(None, map(_landmarks, self.network(self.seen(box, frames)))))
-        if not hearts:
-            return Found(box, 0.0)
-        points, sureness = zip(*hearts, strict=True)
-        apex, valve, middle = (np.median(points, 0) - (SIZE - 1) / 2) @ box.steps.T + box.centre
-        if not _LV_LENGTHS_MM[0] < np.linalg.norm(valve - apex) < _LV_LENGTHS_MM[1]:
-            return Found(box, 0.0)
-        return Found(_around(apex, valve, middle), sum(sureness) / len(frames))
+        for count in (1, _FRAMES, _FRAMES):
+            frames = np.unique(np.linspace(0, len(self.images), count, endpoint=False).astype(int))
+            box, sureness = _better(box, self.network(self.seen(box, frames)))
+        return Found(box, sureness)
 
 
 def box_from_stack(view: Volume, axis: StackAxis) -> Box:
@@ -103,6 +96,17 @@ def box_from_stack(view: Volume, axis: StackAxis) -> Box:
     # The stack may not reach both ends, so its length isn't trusted.
     half = unit(base - apex + 1e-6) * LV_PIXELS * PIXEL_MM / 2
     return _around((apex + base) / 2 - half, (apex + base) / 2 + half, base)
+
+
+def _better(box: Box, chances: np.ndarray) -> Found:
+    """A better box, from what the network made of some frames in this one."""
+    if not (hearts := list(filter(None, map(_landmarks, chances)))):
+        return Found(box, 0.0)
+    points, sureness = zip(*hearts, strict=True)
+    apex, valve, middle = (np.median(points, 0) - (SIZE - 1) / 2) @ box.steps.T + box.centre
+    if not _LV_LENGTHS_MM[0] < np.linalg.norm(valve - apex) < _LV_LENGTHS_MM[1]:
+        return Found(box, 0.0)
+    return Found(_around(apex, valve, middle), sum(sureness) / len(chances))
 
 
 def _around(apex: np.ndarray, valve: np.ndarray, middle: np.ndarray) -> Box:
