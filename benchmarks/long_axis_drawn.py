@@ -21,7 +21,7 @@ from tf_cardio.imaging.metrics import dice
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.models.long_axis import agreement, base, cuts, naming, painting, scenes, valves
 from tf_cardio.models.long_axis.box import PIXEL_MM
-from tf_cardio.models.long_axis.stack_axis import lv_mask, lv_slices
+from tf_cardio.models.long_axis.stack_axis import lv_mask
 
 STUDIES_PER_HEART = 10
 STRUCTURES = {"LV": 1, "wall": 2, "RV": 3, "left atrium": 4, "right atrium": 5}
@@ -57,29 +57,26 @@ def cut_view(heart, degrees, rng):
     return [Volume(array[..., None, None], affine) for array in (image, labels)]
 
 
-def moved(view, mm):
-    """Within its plane, and across the LV's axis."""
-    return Volume(
-        view.array,
-        from_matvec(np.eye(3), mm * np.cross(view.affine[:3, 2], (0, 0, 1)) / view.spacing_mm[2])
-        @ view.affine,
-    )
+def moved(view, mm, axis):
+    """Within its plane, and across the LV's `axis`."""
+    across = np.cross(view.affine[:3, 2] / view.spacing_mm[2], axis)
+    return Volume(view.array, from_matvec(np.eye(3), mm * across) @ view.affine)
 
 
 def spoilt_bases(stack):
     """The stack as it is, with its LV one slice into the atrium, and with one slice too few."""
-    top = lv_slices(stack.array[..., 0])[0]
-    whole = next(i for i in range(top, 0, -1) if np.sum(stack.array[:, :, i] == 1) > 200)
+    whole = np.flatnonzero(np.sum(stack.array == 1, (0, 1, 3)) > 200)[-1]
     lv, extra, short = lv_mask(stack.array), stack.array.copy(), stack.array.copy()
     np.copyto(extra[:, :, whole + 1], extra[:, :, whole], where=lv[:, :, whole])
     short[:, :, whole:][lv[:, :, whole:]] = 0
     return {"true": stack.array, "one slice too many": extra, "one too few": short}
 
 
-def score_study(heart, angles, labeller, rng):
+def score_study(heart, angles, to_patient, labeller, rng):
     """Yields the name and value of each score."""
     stack = cut_stack(heart, rng)
     images, truths = zip(*(cut_view(heart, degrees, rng) for degrees in angles), strict=True)
+    stack, *images = (Volume(one.array, to_patient @ one.affine) for one in (stack, *images))
     named, agreeing = naming.name_views(images, stack), []
     for index, (kind, image, truth) in enumerate(zip(KINDS, images, truths, strict=True)):
         found = labeller(image, stack)
@@ -89,7 +86,7 @@ def score_study(heart, angles, labeller, rng):
             if kind == "4ch" or label in (1, 2, 4):
                 yield f"{kind}: Dice, {name}", dice(found.array == label, truth.array == label)
         for mm in (0, 3, 10):
-            apart_mm = agreement.disagreement_mm(moved(found, mm), stack)
+            apart_mm = agreement.disagreement_mm(moved(found, mm, to_patient[:3, 2]), stack)
             agrees = apart_mm <= agreement.MOST_DISAGREEMENT_MM
             yield f"left out when moved {mm} mm", not agrees
             agreeing += [found] * (agrees and not mm)
@@ -115,8 +112,9 @@ def main():
     for case in (cases[subject] for subject in cases if splits[subject] == arguments.split):
         upright = cuts.whole_heart(case)
         heart = Volume(upright["labels"], upright["affine"])
+        to_patient = case.read_labels().affine @ np.linalg.inv(heart.affine)
         for _ in range(STUDIES_PER_HEART):
-            for name, value in score_study(heart, upright["angles"], labeller, rng):
+            for name, value in score_study(heart, upright["angles"], to_patient, labeller, rng):
                 scores[name].append(value)
     for name, values in scores.items():
         print(f"{name}: {np.mean(values):.3f} of {len(values)}")

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.models.long_axis import agreement, anatomy, base, naming, valves
+from tf_cardio.models.long_axis.stack_axis import stack_axis
 
 BEAT = (0, 1)
 
@@ -43,6 +44,18 @@ def test_views_are_named_by_their_turn_whatever_the_order_and_gap_of_the_slices(
     planes = [plane(85), plane(-20, aside_mm=35), plane(35), plane(160)]
     named = naming.name_views(planes, Volume(stack.array[:, :, slices], affine))
     assert named == {"2ch": 0, "3ch": 2, "4ch": 3}
+
+
+def test_a_sliver_of_wall_above_the_base_does_not_turn_the_heart_over(stack):
+    stack.array[:, :, :5], stack.array[40:43, 40:43, 11] = 0, 2
+    areas = np.isin(stack.array[..., 0], (1, 2)).sum((0, 1))
+    assert np.average(range(len(areas)), weights=areas) < (5 + 11) / 2
+    assert stack_axis(stack).to_base @ known_motion.TO_PATIENT[:3, 2] > 0.9
+
+
+def test_an_apex_that_points_to_the_right_is_still_the_narrow_end(stack):
+    turned = moved(stack, (180, 0, 0))
+    assert stack_axis(turned).to_base @ known_motion.TO_PATIENT[:3, 2] < -0.9
 
 
 def test_a_repeat_replaces_its_view_and_takes_no_other_name(stack):
@@ -86,6 +99,11 @@ def test_a_view_without_a_ventricle_disagrees(stack):
 def test_a_true_base_is_left_alone(stack):
     settled = base.settle_base(stack, [view("2ch"), view("4ch")])
     np.testing.assert_array_equal(settled.array, stack.array)
+
+
+def test_a_view_that_was_read_upside_down_leaves_the_stack_alone(stack):
+    inverted = moved(view("4ch"), (180, 0, 0), (0, 0, -80))
+    np.testing.assert_array_equal(base.settle_base(stack, [inverted]).array, stack.array)
 
 
 def test_an_atrium_that_was_taken_for_the_ventricle_is_dropped(stack):

@@ -31,7 +31,7 @@ def disagreement_mm(view: Volume, stack: Volume) -> float:
 def _frame_mm(view: Volume, stack: Volume) -> float:
     to_stack = np.linalg.inv(stack.affine) @ view.affine
     # The basal slice is left out, since that is what the views are there to settle.
-    lines = [_crossing(view, to_stack[2], index) for index in lv_slices(stack.array)[1:]]
+    lines = [_crossing(view, to_stack[2], index) for index in lv_slices(stack)[1:]]
     seen = [stack.at(view.affine[:3, :2] @ line + view.affine[:3, 3:]) for line in lines]
     distances_mm = []
     for region in (lv_mask, lambda labels: labels == LV_CAVITY):

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf_cardio.imaging.labels import BACKGROUND, LEFT_ATRIUM, LV_CAVITY, RIGHT_ATRIUM, RV_CAVITY
+from tf_cardio.imaging.labels import BACKGROUND, LV_CAVITY, RV_CAVITY
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.models.long_axis.stack_axis import StackAxis, lv_mask, stack_axis
-from tf_cardio.models.long_axis.valves import valve_ends
+from tf_cardio.models.long_axis.valves import VALVES, valve_ends
 
-# A slice this far beyond a valve is atrium. Nearer, another breath-hold could explain it.
-BEYOND_MM = 2.0
+# A slice this far beyond a valve is atrium. Nearer, it may still cut the valve, which is
+# oblique, or another breath-hold could explain it.
+BEYOND_MM = 4.0
 # One this far short of the mitral valve is ventricle through all of its thickness.
 WITHIN_MM = 8.0
 # An RV whose centre is further from the tricuspid valve's may be the outflow tract.
@@ -28,13 +29,14 @@ def settle_base(stack: Volume, views: Sequence[Volume]) -> Volume:
     """
     if (axis := stack_axis(stack)) is None:
         return stack
-    settled = stack.array.copy(order="K")
+    settled, middle_mm = stack.array.copy(order="K"), (axis.apex_mm + axis.base_mm) / 2
     for frame in range(settled.shape[3]):
         heart = stack.with_array(settled[..., frame])
-        if (mitral_mm := _valve_mm(views, frame, LV_CAVITY, LEFT_ATRIUM)) is not None:
-            _settle_lv(heart.array, _heights_mm(heart, axis, mitral_mm))
-        if (tricuspid_mm := _valve_mm(views, frame, RV_CAVITY, RIGHT_ATRIUM)) is not None:
-            _settle_rv(heart, axis, tricuspid_mm)
+        for chambers, settle in zip(VALVES, (_settle_lv, _settle_rv), strict=True):
+            valve_mm = _valve_mm(views, frame, *chambers)
+            # With a valve in its apical half, the stack or the view was read upside down.
+            if valve_mm is not None and (valve_mm - middle_mm) @ axis.to_base > 0:
+                settle(heart, axis, valve_mm)
     return stack.with_array(settled)
 
 
@@ -55,7 +57,8 @@ def _heights_mm(heart: Volume, axis: StackAxis, valve_mm: np.ndarray) -> np.ndar
     return places * np.sign(to_slice[:3] @ axis.to_base) / np.linalg.norm(to_slice[:3])
 
 
-def _settle_lv(labels: np.ndarray, heights_mm: np.ndarray) -> None:
+def _settle_lv(heart: Volume, axis: StackAxis, mitral_mm: np.ndarray) -> None:
+    labels, heights_mm = heart.array, _heights_mm(heart, axis, mitral_mm)
     lv = lv_mask(labels)
     labels[lv & (heights_mm > BEYOND_MM)] = BACKGROUND
     within = [index for index in np.argsort(-heights_mm) if heights_mm[index] < -WITHIN_MM]
