@@ -11,6 +11,8 @@ from typing import Any
 from tf_cardio.core import storage
 from tf_cardio.core.errors import CardioError
 
+# TensorFlow 1's default, as both papers had it. Keras's is 1e-7.
+ADAM_EPSILON = 1e-8
 DATASETS = ("acdc", "mnms", "phantom", "ukdhp", "folder", "four_chamber")
 
 

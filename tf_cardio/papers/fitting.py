@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from tf_cardio.core.settings import ADAM_EPSILON
 from tf_cardio.layers.model import ConfiguredModel
 from tf_cardio.layers.replicas import Tensor
 
@@ -19,7 +20,7 @@ class PaperModel(ConfiguredModel):
     def compile(self, optimizer: Any = None, *args: Any, **kwargs: Any) -> None:
         for name, default in self.LOSS_OPTIONS:
             setattr(self, name, kwargs.pop(name, default))
-        optimizer = optimizer or keras.optimizers.Adam(self.LEARNING_RATE, epsilon=1e-8)
+        optimizer = optimizer or keras.optimizers.Adam(self.LEARNING_RATE, epsilon=ADAM_EPSILON)
         super().compile(optimizer, *args, **kwargs)
 
     def get_compile_config(self) -> dict[str, Any]:

@@ -3,13 +3,11 @@
 import keras
 import tensorflow as tf
 
-from tf_cardio.core.settings import TrainingSettings
+from tf_cardio.core.settings import ADAM_EPSILON, TrainingSettings
 from tf_cardio.layers.device import on_gpu
 from tf_cardio.layers.replicas import sum_over_replicas
 from tf_cardio.training.task import Stage
 
-# TensorFlow 1's default. Keras's is 1e-7.
-ADAM_EPSILON = 1e-8
 WARM_UP_SHARE = 0.03
 MUON_MOMENTUM = 0.95
 # Jordan et al. (2024): five rounds of this odd polynomial take every singular value near 1.
