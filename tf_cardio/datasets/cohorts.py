@@ -8,7 +8,7 @@ from pathlib import Path
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.progress import say
 from tf_cardio.core.settings import DATASETS, Settings, ShapeSettings, TrainingSettings, flag_text
-from tf_cardio.datasets import acdc, folders, four_chamber, mnms, splits, whole_hearts
+from tf_cardio.datasets import acdc, folders, four_chamber, mesa, mnms, splits, whole_hearts
 from tf_cardio.datasets.case import Case
 from tf_cardio.phantom import scans
 
@@ -58,14 +58,20 @@ def by_split(settings: Settings, cases: list[Case]) -> Cohort:
 def _add_dataset(cohort: Cohort, entry: str, settings: Settings) -> None:
     """Adds the training and validation subjects of `kind:folder`. Each set is tested by itself."""
     kind, _, folder = entry.partition(":")
-    kinds = sorted({*DATASETS, "whole_hearts"} - {"phantom", "four_chamber"})
+    kinds = sorted({*DATASETS, "mesa", "whole_hearts"} - {"phantom", "four_chamber"})
     if kind not in kinds:
         raise CardioError(f"--extra_data has '{entry}'; start it with one of {':, '.join(kinds)}:.")
     data_dir, is_drawn = _folder("extra_data", folder), kind == "whole_hearts"
+    if kind == "mesa":
+        cohort["train"] += _usable(mesa.find_cases(data_dir), settings)
+        return
     settings = dataclasses.replace(
         settings, dataset="folder" if is_drawn else kind, data_dir=folder
     )
-    cases = whole_hearts.find_cases(data_dir) if is_drawn else find_cases(settings)
+    if is_drawn and not settings.needs_images:
+        cases, is_drawn = whole_hearts.find_shapes(data_dir), False
+    else:
+        cases = whole_hearts.find_cases(data_dir) if is_drawn else find_cases(settings)
     if twice := {c.subject for c in cases} & {c.subject for part in cohort.values() for c in part}:
         raise CardioError(f"{min(twice)} is in two of the datasets; rename or remove one.")
     added = by_split(settings, cases)

@@ -31,9 +31,6 @@ _PLANES = (-1 / 3, 0.0, 1 / 3)
 
 def find_cases(data_dir: Path) -> list[Case]:
     """Several stacks of each `<subject>/<name>_labels.nii.gz`."""
-    paths = sorted(data_dir.glob("[!.]*/[!.]*_labels.nii*"))
-    if not paths:
-        raise CardioError(f"{data_dir} has no <subject>/<name>_labels.nii.gz; check the path.")
     return [
         Case(
             path.parent.name,
@@ -44,9 +41,28 @@ def find_cases(data_dir: Path) -> list[Case]:
             functools.partial(draw_scan, path, seed),
             is_drawn=True,
         )
-        for path in paths
+        for path in _paths(data_dir)
         for seed in range(STACKS_PER_HEART)
     ]
+
+
+def find_shapes(data_dir: Path) -> list[Case]:
+    """Each heart's ventricles in 3D, as they were labelled."""
+    return [
+        Case(path.parent.name, "3D", "", file_identity(path), functools.partial(_ventricles, path))
+        for path in _paths(data_dir)
+    ]
+
+
+def _paths(data_dir: Path) -> list[Path]:
+    if not (paths := sorted(data_dir.glob("[!.]*/[!.]*_labels.nii*"))):
+        raise CardioError(f"{data_dir} has no <subject>/<name>_labels.nii.gz; check the path.")
+    return paths
+
+
+def _ventricles(path: Path) -> Volume:
+    heart = _read_heart(path)[0]
+    return heart.with_array(heart.array * (heart.array <= RV_CAVITY))
 
 
 def draw_scan(path: Path, seed: int) -> tuple[Volume, Volume]:

@@ -20,7 +20,7 @@ from tf_cardio.training import model_folder
 from tf_cardio.training.model_folder import FORMAT_VERSION, RECORD, Record
 
 # What the networks of a version-1 record have for the arguments that were added since.
-_FIRST_ARGUMENTS = {"has_omission": False}
+_FIRST_ARGUMENTS = {"has_omission": False, "has_rv": False}
 # Threads that want one model at once must not each load it.
 _LOADING = threading.Lock()
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.runtime import start_tensorflow
-from tf_cardio.core.settings import Settings, ShapeSettings
+from tf_cardio.core.settings import Settings
 from tf_cardio.experiments.cvae import settings as cvae
 from tf_cardio.experiments.dnls import settings as dnls
 from tf_cardio.models.long_axis.settings import LongAxisSettings
+from tf_cardio.models.reconstructor.settings import SurfaceSettings
 from tf_cardio.models.segmenter.settings import SegmenterSettings
 
 
@@ -107,7 +108,7 @@ MODELS = {
         "tf_cardio.models.long_axis.serving:signatures",
     ),
     "surface_net": Model(
-        ShapeSettings,
+        SurfaceSettings,
         "recommended/reconstruction",
         "tf_cardio.models.reconstructor.network:SurfaceNet",
         "tf_cardio.models.reconstructor.task:SurfaceTask",

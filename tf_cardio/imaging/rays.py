@@ -7,7 +7,7 @@ The two are equal in the valves' opening. Rows run from the base (+z) to the ape
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
 from tf_cardio.imaging.volume import Volume
@@ -91,3 +91,19 @@ def radii_of(labels: Volume, pose: np.ndarray) -> np.ndarray:
         # Sharpened, so that a ray that grazes the surface gathers no length from its blur.
         radii.append(step_mm * (4 * inside - 1.5).clip(0, 1).sum(-1))
     return np.maximum(np.stack(radii), 1).astype(np.float32)
+
+
+def reach_mm(triangles_mm: np.ndarray, towards: np.ndarray, candidates: int = 24) -> np.ndarray:
+    """(n,): where rays along the unit vectors `towards` (n, 3) meet triangles (m, 3, 3).
+
+    The triangles surround the origin, and each ray meets one. Of the `candidates` that are nearest
+    in direction, it takes the one that it passes most squarely through.
+    """
+    triangles_mm = triangles_mm[np.abs(np.linalg.det(triangles_mm)) > 1e-6]
+    centres = triangles_mm.mean(1)
+    tree = spatial.KDTree(centres / np.linalg.norm(centres, axis=1, keepdims=True))
+    near = tree.query(towards, candidates)[1]
+    weights = np.einsum("ni,nkij->nkj", towards, np.linalg.inv(triangles_mm)[near])
+    totals = weights.sum(2)
+    best = (weights.min(2) / np.abs(totals)).argmax(1)
+    return 1 / totals[np.arange(len(best)), best]

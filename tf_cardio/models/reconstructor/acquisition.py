@@ -10,8 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from tf_cardio.imaging.plane import Labeller, Plane, cut
-from tf_cardio.models.reconstructor.varied_ventricle import VariedVentricle, wave_field, waves
+from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.imaging.plane import Labeller, Plane, cut, unit
+from tf_cardio.models.reconstructor.varied_heart import VariedHeart, wave_field, waves
+
+_MARGIN_MM = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +49,7 @@ PROTOCOLS = {
 
 def acquire(
     new_labeller: Callable[[], Labeller],
-    extent_mm: tuple[float, float, float],
+    extent_mm: tuple[np.ndarray, float, float],
     protocol: Protocol,
     rng: np.random.Generator,
 ) -> tuple[list[Plane], np.ndarray]:
@@ -54,9 +57,9 @@ def acquire(
 
     Args:
         new_labeller: Called for each plane.
-        extent_mm: The ventricle's widest radius, and the heights of its apex and base.
+        extent_mm: Points (3, n) on the outside of the heart, and the heights of the LV's two ends.
     """
-    width, apex, base = extent_mm
+    outline, apex, base = extent_mm
 
     def tilt() -> np.ndarray:
         return Rotation.from_rotvec(rng.normal(0, protocol.tilt_degrees, 3), True).as_matrix()
@@ -65,27 +68,28 @@ def acquire(
     for degrees in np.radians(protocol.views_degrees):
         axes = tilt() @ [[np.cos(degrees), 0], [np.sin(degrees), 0], [0, 1]]
         centre = np.cross(*axes.T) * rng.normal(0, protocol.offset_mm)
-        centre += axes @ [0, (apex + base) / 2]
-        placements.append((centre, axes, (base - apex) / 2 + 14, protocol.view_shift_mm))
+        placements.append((centre, axes, protocol.view_shift_mm))
     heights = apex + np.array(protocol.slices) * (base - apex)
     if gap := protocol.gap_mm:
         heights = np.arange(apex - gap * rng.uniform(0.5, 1.5), base + 2 * gap, gap)
     turn = tilt() @ Rotation.from_rotvec([0, 0, rng.uniform(0, 7)]).as_matrix()
-    placements += [
-        (h * turn[:, 2], turn[:, :2], width + 6, protocol.stack_shift_mm) for h in heights
-    ]
+    placements += [(h * turn[:, 2], turn[:, :2], protocol.stack_shift_mm) for h in heights]
     planes, shifts = [], []
-    for centre, axes, reach, sigma in placements:
-        centre = centre + axes @ rng.uniform(-1, 1, 2)
+    for centre, axes, sigma in placements:
+        offsets = outline - centre[:, None]
+        off_plane = np.abs(np.cross(*axes.T) @ offsets)
+        near = axes.T @ offsets[:, off_plane < off_plane.min() + 14]
+        centre = centre + axes @ ((near.min(1) + near.max(1)) / 2 + rng.uniform(-1, 1, 2))
+        reach = tuple(np.ptp(near, axis=1) / 2 + _MARGIN_MM)
         shifts.append(axes @ rng.normal(0, sigma, 2))
-        plane = cut(new_labeller(), centre, axes, protocol.pixel_mm, (width + 6, reach))
+        plane = cut(new_labeller(), centre, axes, protocol.pixel_mm, reach)
         planes.append(plane.shifted(shifts[-1]))
     return planes, np.array(shifts)
 
 
 def random_protocol(rng: np.random.Generator) -> Protocol:
     kind = rng.choice(["view", "views", "stack", "both"], p=[0.07, 0.3, 0.28, 0.35])
-    first = rng.normal(0, 12) if rng.random() < 0.7 else rng.uniform(0, 180)
+    first = rng.normal(0, 18) if rng.random() < 0.7 else rng.uniform(0, 180)
     angles = [(0,), (0, 90), (0, rng.uniform(45, 135)), first + rng.normal((0, 60, 120), 8)]
     choice = 0 if kind == "view" else rng.choice(4, p=[0.15, 0.45, 0.15, 0.25])
     views = () if kind == "stack" else tuple(first + np.array(angles[choice]))
@@ -102,34 +106,43 @@ def random_protocol(rng: np.random.Generator) -> Protocol:
         stack_shift_mm=is_shifted * rng.uniform(0.5, 3.2),
         view_shift_mm=(is_shifted and rng.random() < 0.5) * rng.uniform(0, 2.5),
         tilt_degrees=1.5 if is_ideal else rng.uniform(2, 6),
-        offset_mm=0.5 if is_ideal else rng.uniform(1, 3),
+        offset_mm=0.5 if is_ideal else rng.uniform(1, rng.choice([3, 3, 7])),
     )
 
 
-def random_planes(
-    ventricle: VariedVentricle, rng: np.random.Generator
-) -> tuple[list[Plane], np.ndarray]:
+def random_planes(heart: VariedHeart, rng: np.random.Generator) -> tuple[list[Plane], np.ndarray]:
     """Planes with an observer's errors, and where (3,) the long-axis views put the ventricle."""
     protocol = random_protocol(rng)
     error_mm = rng.uniform(0, 1.3) * (rng.random() < 0.4)
     voxel_mm = np.array([1.25, 1.25, 2], np.float32)[:, None, None] * (rng.random() < 0.35)
 
-    def labels_at(fields: list, points: np.ndarray) -> np.ndarray:
+    def labels_at(fields: list, off_plane_mm: float, points: np.ndarray) -> np.ndarray:
+        # A breath-hold also moves the heart through the plane, which no shift can undo.
+        normal = unit(np.cross(*(points[:, [0, 1], [1, 0]].T - points[:, 0, 0])))
+        points = points + off_plane_mm * normal[:, None, None]
         if voxel_mm.any():  # As if cut from a label map with these voxels.
             points = np.rint(points / voxel_mm) * voxel_mm
-        errors = error_mm * np.stack([wave_field(f, points) for f in fields]) if error_mm else 0
-        return ventricle.labels_at(points, errors)
+        if not error_mm:
+            return heart.labels_at(points)
+        errors = [
+            k * error_mm * wave_field(f, points) for k, f in zip((1, 1, 2), fields, strict=True)
+        ]
+        return heart.labels_at(points, np.stack(errors))
 
-    planes, shifts = acquire(
-        lambda: functools.partial(labels_at, [waves(rng, 4, 70) for _ in range(2)]),
-        (ventricle.width_mm, ventricle.apex_mm, ventricle.base_mm),
-        protocol,
-        rng,
-    )
+    def new_labeller() -> Labeller:
+        fields = [waves(rng, 4, 70) for _ in range(3)]
+        return functools.partial(labels_at, fields, rng.normal(0, 1.2 * error_mm))
+
+    planes, shifts = acquire(new_labeller, heart.extent_mm, protocol, rng)
     count = len(protocol.views_degrees)
     views, slices = planes[:count], planes[count:]
     if protocol.gap_mm:
         slices = _as_labelled(slices, rng)
+    # The RV may be labelled nowhere, in the slices alone, or only in the views that show it well.
+    draw = rng.random()
+    slices = list(map(_without_rv, slices)) if draw < 0.08 else slices
+    least_mm2 = np.inf if draw < 0.18 else 300 * (draw < 0.7)
+    views = [_without_rv(v) if _rv_mm2(v) < least_mm2 else v for v in views]
     if not views:
         return slices, np.zeros(3)
     axes = np.concatenate([view.steps_mm.T / view.pixel_mm for view in views])
@@ -150,4 +163,15 @@ def _as_labelled(stack: list[Plane], rng: np.random.Generator) -> list[Plane]:
             stack = stack[: last + (draw > 0.03)]
         elif draw < 0.37 and is_small:
             stack[last] = dataclasses.replace(stack[last], labels=0 * stack[last].labels)
+    # Observers often take the RV's last piece for the atrium or the artery.
+    if (seen := [i for i, plane in enumerate(stack) if _rv_mm2(plane)]) and rng.random() < 0.15:
+        stack[seen[-1]] = _without_rv(stack[seen[-1]])
     return stack
+
+
+def _rv_mm2(plane: Plane) -> float:
+    return np.count_nonzero(plane.labels == RV_CAVITY) * plane.pixel_mm**2
+
+
+def _without_rv(plane: Plane) -> Plane:
+    return dataclasses.replace(plane, labels=plane.labels * plane.ventricle)

@@ -68,8 +68,8 @@ class Truth:
         scored = (outside_mm < 20) | (array == LV_CAVITY)
         self.points = affine[:3, :3] @ np.nonzero(scored) + affine[:3, 3:]
         self.wall, self.is_near = array[scored] == MYOCARDIUM, outside_mm[scored] < NEAR_WALL_MM
-        x, y, z = self.points[:, self.wall]
-        self.extent_mm = float(np.hypot(x, y).max()), float(z.min()), float(z.max())
+        heights = self.points[2, self.wall]
+        self.extent_mm = self.volume.points_mm(array > 0)[::23].T, heights.min(), heights.max()
         self.cavity_ml = (array == LV_CAVITY).sum() * labels.voxel_ml
         self.mass_g = self.wall.sum() * labels.voxel_ml * MYOCARDIUM_G_PER_ML
 

@@ -10,8 +10,10 @@ from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM
 from tf_cardio.models.reconstructor.contours import CAVITY, OUTER
 from tf_cardio.models.reconstructor.fit import Fit
 from tf_cardio.models.reconstructor.layout import SHORT_AXIS
+from tf_cardio.models.reconstructor.rv_evidence import RV_CHANNELS, rv_evidence_of
 
 CHANNELS = 22
+ALL_CHANNELS = CHANNELS + 1 + RV_CHANNELS
 # The first two channels are the fit's radii in this unit.
 RADIUS_UNIT_MM = 32.0
 
@@ -40,6 +42,22 @@ def evidence_of(fit: Fit) -> np.ndarray:
         np.float32(min(fit.seen.planes[contours.plane[0]].pixel_mm, 2.5) - 1.5),
     )
     return np.stack(channels, axis=-1, dtype=np.float32)
+
+
+def all_evidence_of(fit: Fit) -> np.ndarray:
+    """(ROWS, COLUMNS, ALL_CHANNELS): `evidence_of`, the slices' shifts, and the RV's evidence."""
+    return np.dstack([evidence_of(fit), _shifts(fit), rv_evidence_of(fit)])
+
+
+def _shifts(fit: Fit) -> np.ndarray:
+    """How far the fit slid the slices along each ray. It tends to straighten a bent ventricle."""
+    chosen = np.intersect1d(np.flatnonzero(fit.seen.layout.is_slice), fit.seen.contours.plane)
+    if not len(chosen):
+        return np.zeros_like(fit.radii[0])
+    heights = np.array([fit.seen.planes[index].height_mm for index in chosen])
+    order, at = heights.argsort(), fit.radii.mean(0) * rays.DIRECTIONS[2]
+    shifts = [np.interp(at, heights[order], part[order]) for part in fit.shifts_mm[chosen].T]
+    return np.float32((shifts * rays.DIRECTIONS).sum(0).clip(-8, 8) / 2)
 
 
 def _spread(polar: np.ndarray, azimuth: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -111,7 +111,7 @@ def fit_surfaces(seen: Observation, prior: Prior, is_free: np.ndarray | None = N
     spread = np.where(is_slice, SLICE_SHIFT_MM, VIEW_SHIFT_MM) ** 2
     shift_variance = (4 * spread + (shifts**2).sum(1)) / 6
     trust, size = np.ones(len(pixel_mm)), 2 * harmonics.COUNT
-    radii = _radii(bullets, prior.mean)
+    radii, matrix = _radii(bullets, prior.mean), np.empty((size + 2 * count,) * 2)
     for outlier_sigmas in OUTLIER_SIGMAS:
         moved = contours.shifted(np.einsum("pij,pj->pi", axes, shifts))
         blocks = [
@@ -119,11 +119,16 @@ def fit_surfaces(seen: Observation, prior: Prior, is_free: np.ndarray | None = N
             for surface, bullet in enumerate(bullets)
         ]
         shift_precision = np.where(is_free, 1 / shift_variance, 1e8).repeat(2)
-        matrix = linalg.block_diag(prior.precision, np.diag(shift_precision))
+        matrix[:size, :size], matrix[:size, size:], matrix[size:] = prior.precision, 0, 0
+        matrix[size:, size:] = np.diag(shift_precision)
         vector = np.concatenate([prior.precision @ prior.mean, np.zeros(2 * count)])
         for rows, columns, design, target in blocks:
             weighted = design * np.sqrt(trust[rows, None])
-            matrix[np.ix_(columns, columns)] += weighted.T @ weighted
+            gram, own = weighted.T @ weighted, slice(columns[0], columns[0] + harmonics.COUNT)
+            # In slices, which is many times quicker than indexing. Only the upper half is read.
+            matrix[own, own] += gram[: harmonics.COUNT, : harmonics.COUNT]
+            matrix[own, size:] += gram[: harmonics.COUNT, harmonics.COUNT :]
+            matrix[size:, size:] += gram[harmonics.COUNT :, harmonics.COUNT :]
             vector[columns] += (target * trust[rows]) @ design
         matrix[size:, size:] += _anchor(axes, shift_precision * is_free.repeat(2), is_slice)
         factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)

@@ -11,7 +11,7 @@ from tf_cardio.layers.fast.frozen import freeze
 from tf_cardio.models.reconstructor.evidence import evidence_of
 from tf_cardio.models.reconstructor.fit import Fit
 from tf_cardio.models.reconstructor.interface import Reconstructor
-from tf_cardio.models.reconstructor.network import EVIDENCE_SHAPE, SurfaceNet
+from tf_cardio.models.reconstructor.network import SurfaceNet
 from tf_cardio.models.reconstructor.posterior import Posterior, sound
 from tf_cardio.models.reconstructor.ventricle import Ventricle
 from tf_cardio.training.model_folder import load_model
