@@ -1,18 +1,12 @@
 """Closed triangle surfaces."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
-from skimage.measure import marching_cubes
 
 from tf_cardio.core import files
-from tf_cardio.imaging.volume import Volume
-
-# Taubin's two steps, which smooth a surface without shrinking it.
-_SMOOTHING = (0.5, -0.53) * 6
-_SMALLEST_SHELL = 0.05
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,7 +15,7 @@ class Mesh:
     Attributes:
         vertices_mm: (n, 3) in RAS+ patient space.
         faces: (m, 3) indices, anticlockwise from outside.
-        wall_thickness_mm: (n,), 0 in the valves' opening.
+        wall_thickness_mm: (n,), of the LV's wall: 0 in the valves' opening, and on the RV.
     """
 
     vertices_mm: np.ndarray
@@ -30,6 +24,9 @@ class Mesh:
 
     def save(self, path: Path | str) -> None:
         """As binary legacy VTK. 3D Slicer takes the coordinate system from its title."""
+        _write(Path(path), self._as_vtk())
+
+    def _as_vtk(self) -> bytes:
         points, triangles = len(self.vertices_mm), len(self.faces)
         parts = [
             b"# vtk DataFile Version 4.2\ntf_cardio SPACE=RAS\nBINARY\nDATASET POLYDATA\n",
@@ -41,21 +38,29 @@ class Mesh:
             self.wall_thickness_mm.astype(">f4").tobytes(),
             b"\n",
         ]
-        with files.replacing(Path(path)) as temporary:
-            temporary.write_bytes(b"".join(parts))
+        return b"".join(parts)
 
 
-def surface_of(field: Volume) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices and faces around the negative part of `field`, smoothed and without specks."""
-    voxels, faces, *_ = marching_cubes(np.pad(field.array, 1, constant_values=1e3), 0)
-    vertices = (voxels - 1) @ field.affine[:3, :3].T + field.affine[:3, 3]
-    edges = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
-    neighbours = sparse.csr_array((np.ones(faces.size), edges))
-    degrees = neighbours.sum(1)[:, None]
-    for step in _SMOOTHING:
-        vertices += step * (neighbours @ vertices / degrees - vertices)
-    _, shell = sparse.csgraph.connected_components(neighbours)
-    is_kept = np.bincount(shell)[shell] > _SMALLEST_SHELL * len(shell)
-    vertices, faces = vertices[is_kept], (np.cumsum(is_kept) - 1)[faces[is_kept[faces[:, 0]]]]
-    a, b, c = (vertices - vertices.mean(0))[faces.T]
-    return vertices, faces if (np.cross(a, b) * c).sum() > 0 else faces[:, ::-1]
+def save_together(path: Path, meshes: Mapping[int, Mesh]) -> None:
+    """In one file, in which each face has its mesh's key as its `label`."""
+    parts = list(meshes.values())
+    starts = np.cumsum([0, *(len(part.vertices_mm) for part in parts[:-1])])
+    whole = Mesh(
+        np.concatenate([part.vertices_mm for part in parts]),
+        np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=True)]),
+        np.concatenate([part.wall_thickness_mm for part in parts]),
+    )
+    labels = np.repeat(list(meshes), [len(part.faces) for part in parts]).astype(np.uint8)
+    heading = b"CELL_DATA %d\nSCALARS label unsigned_char\nLOOKUP_TABLE default\n" % len(labels)
+    _write(path, whole._as_vtk() + heading + labels.tobytes() + b"\n")
+
+
+def save_series(path: Path, times: Mapping[str, float]) -> None:
+    """ParaView's index of a time series, from each file's path, relative to it, to its time."""
+    entries = [{"name": name, "time": time} for name, time in times.items()]
+    files.write_json(path, {"file-series-version": "1.0", "files": entries})
+
+
+def _write(path: Path, content: bytes) -> None:
+    with files.replacing(path) as temporary:
+        temporary.write_bytes(content)

@@ -1,20 +1,24 @@
-"""`reconstruct`: from label maps to a 3D ventricle, as a Python call and as the command."""
+"""`reconstruct`: from label maps to both ventricles in 3D, as a Python call and as the command."""
 
+import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tf_cardio.core import files, storage
+from tf_cardio.core.runtime import overlapped
 from tf_cardio.datasets import folders
 from tf_cardio.experiments.folders import fingerprint, load_reconstructor
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 from tf_cardio.imaging.voxel_grid import with_frames
-from tf_cardio.io import nifti
+from tf_cardio.io import mesh, nifti
 from tf_cardio.io.output_names import CONFIDENCE_FILE, RECONSTRUCTION_FILE
+from tf_cardio.measuring.measurements import VentricularFunction
 from tf_cardio.measuring.result import checksum, table_content
-from tf_cardio.models.reconstructor.result import LVFunction, Reconstruction, Sizes, measure
-from tf_cardio.pipelines import reconstruct_figures
+from tf_cardio.models.reconstructor.result import Reconstruction, Sizes, measure
+from tf_cardio.pipelines import reconstruct_figures, segment_tables
 from tf_cardio.pipelines.cohort import in_memory, runner
 from tf_cardio.pipelines.cohort.tables import Tables, field_names
 from tf_cardio.pipelines.measure import LabelSource, meanings_of
@@ -22,51 +26,71 @@ from tf_cardio.pipelines.reconstruct_inputs import find_hearts, read_heart
 from tf_cardio.report import page
 
 # Raise this when a case's stored result, or the way it is measured, changes.
-RESULT_VERSION = 3
+RESULT_VERSION = 4
 
 _PLANES_FILE = "planes.csv"
-_MESH_FILES = [f"{name}{end}.vtk" for name in ("myocardium", "cavity") for end in ("", "_es")]
+_MESH_LABELS = {"myocardium": MYOCARDIUM, "cavity": LV_CAVITY, "rv_cavity": RV_CAVITY}
+_SERIES_FILE = "heart.vtk.series"
+_FRAME_FILE = "meshes/heart_{}.vtk"
+_MESH_FILES = [f"{name}{end}.vtk" for name in _MESH_LABELS for end in ("", "_es")]
+_MESH_FILES += [_SERIES_FILE, _FRAME_FILE.format("*")]
 _SHIPPED = "shipped/reconstructor"
 
 
 def _summarise(result: dict[str, Any]) -> dict[str, Any]:
-    largest = max(result["frames"], key=lambda frame: frame["lv_volume_ml"] or 0)
-    margins = {
-        f"lv_{name}_margin_{unit}": largest[f"lv_{name}_high_{unit}"]
-        and (largest[f"lv_{name}_high_{unit}"] - largest[f"lv_{name}_low_{unit}"]) / 2
-        for name, unit in (("volume", "ml"), ("mass", "g"))
-    }
-    return largest | margins | (result["function"] or {})
+    def largest(side: str) -> dict[str, Any]:
+        return max(result["frames"], key=lambda frame: frame.get(f"{side}_volume_ml") or 0)
+
+    values = largest("lv") | {k: v for k, v in largest("rv").items() if k.startswith("rv_")}
+    for name, unit in (("lv_volume", "ml"), ("lv_mass", "g"), ("rv_volume", "ml")):
+        low, high = (values.get(f"{name}_{end}_{unit}") for end in ("low", "high"))
+        values[f"{name}_margin_{unit}"] = high and (high - low) / 2
+    stated = {key: result["provenance"].get(key) for key in ("heart_rate_bpm", "bsa_m2")}
+    return values | (result["function"] or {}) | stated
 
 
-_COLUMNS = (
-    page.Column("lv_volume_ml", "LV volume", "ml"),
-    page.Column("lv_volume_margin_ml", "± volume", "ml", beside="lv_volume_ml"),
-    page.Column("lv_esv_ml", "LV ESV", "ml"),
-    page.Column("lv_stroke_volume_ml", "LV SV", "ml"),
-    page.Column("lv_ef_percent", "LV EF", "%"),
-    page.Column("lv_mass_g", "LV mass", "g"),
-    page.Column("lv_mass_margin_g", "± mass", "g", beside="lv_mass_g"),
-    page.Column("planes", "Planes"),
-    page.Column("largest_shift_mm", "Largest shift", "mm", decimals=1),
-)
+# Areas are for single slices, and the range of the EF is the segmenter's.
+_FUNCTION = [
+    name
+    for name in field_names(VentricularFunction)
+    if name not in ("lv_area_change_percent", "lv_ef_low_percent", "lv_ef_high_percent")
+]
+
+
+def _columns() -> Iterator[page.Column]:
+    """Those of `segment`, with a margin beside each size that has an interval."""
+    for column in segment_tables.TABLES.layout.columns:
+        if column.key in ("lv_volume_ml", "rv_volume_ml", "lv_mass_g"):
+            name, unit = column.key.rsplit("_", 1)
+            yield column
+            yield page.Column(f"{name}_margin_{unit}", f"± {column.title}", unit, beside=column.key)
+        elif column.key in _FUNCTION:
+            # The EDV is the volume again.
+            yield dataclasses.replace(column, is_main=column.is_main and "_edv_" not in column.key)
+    yield page.Column("planes", "Planes")
+    yield page.Column("largest_shift_mm", "Largest shift", "mm", decimals=1)
+
+
 _PLOTS = (
+    page.Plot("lv_stroke_volume_ml", "rv_stroke_volume_ml", should_agree=True),
     page.Plot("lv_volume_ml", "lv_mass_g"),
     page.Plot("lv_volume_ml", "lv_ef_percent"),
+    page.Plot("lv_volume_ml", "rv_volume_ml"),
     page.Plot("lv_mass_g", "lv_mass_margin_g"),
     page.Plot("lv_volume_ml", "largest_shift_mm"),
 )
 _CONVENTIONS = (
-    "Volume and mass are of the frame with the largest cavity, at 1.05 g/ml. ± is half of a 90% "
-    "interval, which covers the unseen shape between the planes and takes the labels as true. "
-    "Frames count from 0, and slices from 0 at the base."
+    "Each ventricle's volume is of the frame in which it is largest, and mass is at ED, at 1.05 "
+    "g/ml. ± is half of a 90% interval, which covers the unseen shape between the planes and takes "
+    "the labels as true. Indices are to Mosteller's body surface area. Frames count from 0, and "
+    "slices from 0 at the base."
 )
 _TABLES = Tables(
     {
         "frames": [*field_names(Sizes)[:-1], "planes", "largest_shift_mm", "time_ms"],
-        "function": field_names(LVFunction),
+        "function": _FUNCTION,
     },
-    page.Layout("Left ventricles in 3D", _COLUMNS, _PLOTS, _CONVENTIONS),
+    page.Layout("Ventricles in 3D", list(_columns()), _PLOTS, _CONVENTIONS),
     reconstruct_figures.FIGURES,
     _summarise,
 )
@@ -77,7 +101,7 @@ def reconstruct(
     model_dir: str | os.PathLike | None = None,
     label_values: Mapping[str, int] | None = None,
 ) -> Reconstruction | list[Reconstruction]:
-    """Reconstructs a left ventricle, and writes nothing.
+    """Reconstructs the LV and, if it is labelled, the RV. It writes nothing.
 
     Args:
         source: A label map as a path or a nibabel image, a result of `segment` or `measure`, or a
@@ -130,17 +154,31 @@ def _reconstruct_case(turn: runner.Turn, meanings: Mapping[int, int]) -> dict[st
     result, folder = measure(estimate, heart), turn.draft
     nifti.save_nifti(folder / RECONSTRUCTION_FILE, result.labels)
     nifti.save_nifti(folder / CONFIDENCE_FILE, result.confidence)
-    phases: dict[str, int | None] = {"": None}
-    if result.function:
-        phases["_es"] = result.function.es_frame
-    for ending, frame in phases.items():
-        for name, mesh in result.meshes(frame).items():
-            mesh.save(folder / f"{name}{ending}.vtk")
+    meshes = _write_meshes(result, folder)
     files.write_csv(folder / _PLANES_FILE, map(vars, result.planes))
-    reconstruct_figures.write_figures(result, heart, folder)
+    reconstruct_figures.write_figures(result, meshes, folder)
     largest_mm = max(plane.shift_mm for plane in result.planes)
     facts = {"planes": len(result.planes), "largest_shift_mm": largest_mm}
     frames = [vars(sizes) | facts for sizes in result.measurements]
     return table_content(
         frames, result.function, result.flags, result.provenance, result.is_edited
     ) | {"labels_checksum": checksum(with_frames(nifti.read_nifti(result.labels)))}
+
+
+def _write_meshes(result: Reconstruction, folder: Path) -> list[dict[str, mesh.Mesh]]:
+    """Returns each frame's, which are none if it was not measured."""
+    sizes, function = result.measurements, result.function
+    meshes = overlapped(lambda s: {} if s.lv_volume_ml is None else result.meshes(s.frame), sizes)
+    phases = {"": result.estimate.frame}
+    if function:
+        phases = {"": function.ed_frame, "_es": function.es_frame}
+        names = {s.frame: _FRAME_FILE.format(f"{s.frame:03d}") for s in sizes if meshes[s.frame]}
+        for frame, name in names.items():
+            parts = {_MESH_LABELS[part]: each for part, each in meshes[frame].items()}
+            mesh.save_together(folder / name, parts)
+        times = {name: sizes[frame].time_ms or frame for frame, name in names.items()}
+        mesh.save_series(folder / _SERIES_FILE, times)
+    for ending, frame in phases.items():
+        for name, each in meshes[frame].items():
+            each.save(folder / f"{name}{ending}.vtk")
+    return meshes

@@ -1,15 +1,15 @@
 """What the report shows of one reconstruction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
 from tf_cardio.core import files
-from tf_cardio.core.runtime import overlapped
-from tf_cardio.imaging import rays
+from tf_cardio.io.mesh import Mesh
 from tf_cardio.models.reconstructor.contours import find_contours
-from tf_cardio.models.reconstructor.label_maps import HeartPlanes
 from tf_cardio.models.reconstructor.result import Reconstruction
 from tf_cardio.models.reconstructor.ventricle import Ventricle
 from tf_cardio.report import page, plane_picture, view_3d, viewer
@@ -20,72 +20,91 @@ _PLANES = page.Figure("planes.png", _CAPTION, is_wide=True)
 _CONFIDENCE = page.Figure(
     "confidence.png", "The probability of myocardium at ED, on cuts through it.", is_wide=True
 )
-_VIEW = page.Figure("view.html", "The wall, with the given contours in blue. Drag to turn it.")
+_VIEW = page.Figure("view.html", "The ventricles, with the LV's given contours. Drag to turn it.")
 FIGURES = (_PLANES, _CONFIDENCE, _VIEW, viewer.CURVES)
 FILES = (viewer.FILE, *(figure.file for figure in FIGURES))
 
-_POLAR, _AZIMUTH = np.linspace(0, np.pi, 41), np.linspace(-np.pi, np.pi, 49)[:-1]
+Meshes = Mapping[str, Mesh]
 # On a surface itself the confidence is a half, however sure its place is.
 _DEPTH_MM = 1.0
 
 
-def write_figures(result: Reconstruction, heart: HeartPlanes, folder: Path) -> None:
+def write_figures(result: Reconstruction, meshes: Sequence[Meshes], folder: Path) -> None:
+    """`meshes` are those of each frame."""
     estimate, function = result.estimate, result.function
-    ventricle = result.ventricle(estimate.frame)
-    extent = (rays.DIRECTIONS * ventricle.posterior.radii.max(0)).reshape(3, -1)
-    pose, side_mm = ventricle.pose.copy(), 1.25 * float(np.ptp(extent, axis=1).max())
-    pose[:3, 3] += pose[:3, :3] @ (extent.min(1) + extent.max(1)) / 2
-
-    picture = plane_picture.draw_confidence(lambda at: ventricle.at(at).confidence, pose, side_mm)
+    ventricle, shown = result.ventricle(estimate.frame), meshes[estimate.frame]
+    around_lv = _framing(ventricle.pose, [shown["myocardium"]])
+    picture = plane_picture.draw_confidence(lambda at: ventricle.at(at).confidence, *around_lv)
     picture.save(folder / _CONFIDENCE.file, compress_level=1)
 
+    pose, side_mm = _framing(ventricle.pose, list(shown.values()))
     contours_mm = find_contours(estimate.planes).points_mm.T
-    solid = view_3d.content(surfaces_of(estimate.ventricles), contours_mm, estimate.frame, pose)
+    surfaces = list(_surfaces(estimate.ventricles, meshes))
+    solid = view_3d.content(surfaces, contours_mm, estimate.frame, pose)
     interval_ms = result.provenance.frame_interval_ms
     files.write_text(folder / _VIEW.file, view_3d.view_page(solid, interval_ms))
 
-    frames = [
-        [plane.shifted(shift) for plane, shift in zip(planes, estimate.shifts_mm, strict=True)]
-        for planes in heart.frames
-    ]
     readings = [_labels_of(each) if each else None for each in estimate.ventricles]
-    stack, views = plane_picture.stack_and_views(frames, readings, pose, side_mm)
+    stack, views = plane_picture.stack_and_views(estimate.frames, readings, pose, side_mm)
     phases = {"ED": function.ed_frame, "ES": function.es_frame} if function else {}
     cine = viewer.Cine(stack, views, side_mm, _CAPTION, phases, estimate.frame, interval_ms)
     sizes = {"LV": [frame.lv_volume_ml for frame in result.measurements]}
+    if "rv_cavity" in shown:
+        sizes["RV"] = [frame.rv_volume_ml for frame in result.measurements]
     viewer.write(folder, cine, sizes, "ml", [_CONFIDENCE], solid)
 
 
-def surfaces_of(ventricles: Sequence[Ventricle | None]) -> list[view_3d.Surface]:
-    """The two faces of the wall, with a vertex on each ray. An unmeasured frame shows nothing."""
-    index = np.arange(len(_POLAR) * len(_AZIMUTH)).reshape(len(_POLAR), -1)
-    beside = np.roll(index, -1, axis=1)
-    corners = [(index[:-1], index[1:], beside[1:]), (index[:-1], beside[1:], beside[:-1])]
-    faces = np.concatenate([np.stack(each, axis=-1).reshape(-1, 3) for each in corners])
-    measured = overlapped(_on_rays, list(filter(None, ventricles)))
-    # Without thickness a surface is open all over.
-    values = np.stack([measured[0] * [1, 1, 1, 0, 0]] * len(ventricles), axis=1)
-    values[:, [each is not None for each in ventricles]] = np.stack(measured, axis=1)
-    return [
-        view_3d.Surface(name, faces, each[..., :3], each[..., 3], each[..., 4])
-        for name, each in zip(("Endocardium", "Epicardium"), values, strict=True)
-    ]
+def _framing(pose: np.ndarray, meshes: Sequence[Mesh]) -> tuple[np.ndarray, float]:
+    """`pose` with its origin at their middle, and the side in mm of a square that holds them."""
+    points = np.concatenate([each.vertices_mm for each in meshes]) @ pose[:3, :3]
+    centred = pose.copy()
+    centred[:3, 3] = pose[:3, :3] @ (points.min(0) + points.max(0)) / 2
+    return centred, 1.25 * float(np.ptp(points, axis=0).max())
 
 
-def _on_rays(ventricle: Ventricle) -> np.ndarray:
-    """(2, rays, 5): for each face, its place in patient space, its thickness and confidence."""
-    polar, azimuth = (each.ravel() for each in np.meshgrid(_POLAR, _AZIMUTH, indexing="ij"))
-    maps = np.concatenate([ventricle.posterior.radii, ventricle.thickness_mm[None]])
-    cavity, outer, thickness = rays.look_up(maps, polar, azimuth)
-    thickness = np.where(outer > cavity, thickness, outer - cavity)
-    directions = ventricle.pose[:3, :3] @ rays.directions(_POLAR, _AZIMUTH).reshape(3, -1)
-    depth = np.clip((outer - cavity) / 2, 0, _DEPTH_MM)
+def _surfaces(
+    ventricles: Sequence[Ventricle | None], meshes: Sequence[Meshes]
+) -> Iterator[view_3d.Surface]:
+    """The two faces of the wall, and the RV. A frame that lacks one shows nothing of it."""
+    walls = [frame.get("myocardium") for frame in meshes]
+    # The first half of the wall's faces are on its outside.
+    outside, inside = np.split(next(filter(None, walls)).faces, 2)
+    for name, faces, depth_mm in (
+        ("Endocardium", inside, _DEPTH_MM),
+        ("Epicardium", outside, -_DEPTH_MM),
+    ):
+        used, own_faces = np.unique(faces, return_inverse=True)
+        values = _each_frame(
+            [
+                v and w and _on_wall(v, w, used, depth_mm)
+                for v, w in zip(ventricles, walls, strict=True)
+            ]
+        )
+        yield view_3d.Surface(
+            name, own_faces.reshape(-1, 3), values[..., :3], values[..., 3], values[..., 4]
+        )
+    rvs = [frame.get("rv_cavity") for frame in meshes]
+    if first := next(filter(None, rvs), None):
+        values = _each_frame([rv and np.insert(rv.vertices_mm, [3, 3], 1, axis=1) for rv in rvs])
+        colour = ImageColor.getrgb(page.COLOURS["rv"])
+        yield view_3d.Surface(
+            "RV", first.faces, values[..., :3], values[..., 3], values[..., 4], colour
+        )
 
-    def face(radii: np.ndarray, inward: np.ndarray) -> np.ndarray:
-        on, within = (directions * r + ventricle.pose[:3, 3:] for r in (radii, radii + inward))
-        return np.vstack([on, thickness, ventricle.at(within).confidence]).T
 
-    return np.stack([face(cavity, depth), face(outer, -depth)])
+def _on_wall(ventricle: Ventricle, wall: Mesh, used: np.ndarray, depth_mm: float) -> np.ndarray:
+    """(vertices, 5): their places, the wall's thickness, and the confidence just within it."""
+    points, thickness = wall.vertices_mm[used], np.maximum(wall.wall_thickness_mm[used], 0.1)
+    outward = points - ventricle.pose[:3, 3]
+    steps = depth_mm * np.minimum(thickness / 2, 1) / np.linalg.norm(outward, axis=1)
+    confidence = ventricle.at((points + steps[:, None] * outward).T).confidence
+    return np.column_stack([points, thickness, confidence])
+
+
+def _each_frame(values: Sequence[Any]) -> np.ndarray:
+    """(frames, vertices, 5). In place of None, a surface without thickness, which isn't drawn."""
+    hidden = next(each for each in values if each is not None) * [1, 1, 1, 0, 0]
+    return np.stack([hidden if each is None else each for each in values])
 
 
 def _labels_of(ventricle: Ventricle) -> plane_picture.Reading:

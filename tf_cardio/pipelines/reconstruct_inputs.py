@@ -66,7 +66,13 @@ def read_heart(sources: Sequence[Any], meanings: Mapping[int, int]) -> HeartPlan
     description = "; ".join(filter(None, [first.description, heart.provenance.description, *notes]))
     return dataclasses.replace(
         heart,
-        provenance=Provenance(description, first.frame_interval_ms, first.series),
+        provenance=Provenance(
+            description,
+            first.frame_interval_ms,
+            first.series,
+            heart_rate_bpm=first.heart_rate_bpm,
+            bsa_m2=first.bsa_m2,
+        ),
         flags=joined([*(flag for result in known for flag in result.flags), *heart.flags]),
         is_edited=any(result.is_edited for result in known),
     )

@@ -126,6 +126,16 @@ ADVICE = {
         "Crossing planes disagree",
         "Check that they show the same phase. Correct the labels of the view, or leave it out.",
     ),
+    "one_view": (
+        "One view is too little for a volume",
+        "A view that misses the ventricle's middle makes it too small, by more than the interval "
+        "allows. Add the stack or another view.",
+    ),
+    "differs_from_stack": (
+        "The volumes in 3D differ from the stack's",
+        "Compare the result with the basal slice and the views. If the stack counts atrium or "
+        "misses the base, prefer the 3D volume; if a view's labels are wrong, correct them.",
+    ),
     "empty_frames": (
         "Some frames have no result",
         "If ED or ES is among them, label them and run again.",

@@ -19,7 +19,7 @@ _CINE_PIXELS = 112
 _MOST_LISTED = 24
 # The cosine between a plane's normal and the long axis, from which it counts as a slice.
 _SHORT_AXIS = 0.7
-_GREYS = np.array([0, 200, 70, 0], np.uint8)
+_GREYS = np.array([0, 200, 70, 130], np.uint8)
 CONFIDENCE_STOPS_RGB = ((0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164))
 _CONFIDENCE_RGB = np.transpose(
     [np.interp(range(256), np.linspace(0, 255, 5), c) for c in np.transpose(CONFIDENCE_STOPS_RGB)]

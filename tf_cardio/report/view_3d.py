@@ -22,6 +22,7 @@ class Surface:
         vertices_mm: (frames, n, 3) in patient space.
         thickness_mm: (frames, n). Where it is not positive, the surface is open.
         confidence: (frames, n), from 0 to 1.
+        rgb: A colour of its own, in place of those of thickness and confidence.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Surface:
     vertices_mm: np.ndarray
     thickness_mm: np.ndarray
     confidence: np.ndarray
+    rgb: Sequence[int] | None = None
 
 
 def content(
@@ -53,6 +55,7 @@ def content(
         "surfaces": [
             {
                 "name": surface.name,
+                "rgb": surface.rgb,
                 "faces": viewer.packed(surface.faces.astype("<u2")),
                 "vertices": packed_points(surface.vertices_mm),
                 "thickness": packed(surface.thickness_mm, 5 * _STEP_MM),

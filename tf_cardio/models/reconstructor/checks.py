@@ -17,12 +17,20 @@ from tf_cardio.models.reconstructor.layout import PARALLEL, SHORT_AXIS
 FURTHEST_APART_MM = 100
 POSSIBLE_WIDTH_MM = (20, 160)
 POSSIBLE_LENGTH_PER_WIDTH = (0.55, 3.5)
-# The first of each pair raises a flag, and the second a refusal.
-SLICE_SHIFT_MM = (8, 40)
-VIEW_SHIFT_MM = (8, 20)
+MOST_SLICE_SHIFT_MM = 40
+MOST_VIEW_SHIFT_MM = 20
+# The first raises a flag, and the second a refusal.
 MISMATCH_MM = (2.5, 4.0)
 APEX_WIDTH_SHARE = 0.7
 _NOT_ONE_HEART = "they can't be one heart at one phase. Check the files and their affines."
+
+
+class MisfitError(CardioError):
+    """The plane called `name` is not of the same heart and phase as the others."""
+
+    def __init__(self, name: str, finding: str) -> None:
+        super().__init__(f"{finding}: {_NOT_ONE_HEART}")
+        self.name, self.finding = name, finding
 
 
 def check_placement(planes: Sequence[Plane]) -> None:
@@ -32,7 +40,7 @@ def check_placement(planes: Sequence[Plane]) -> None:
         apart = np.linalg.norm(at - to)
         is_parallel = abs(a.normal @ b.normal) > PARALLEL
         if apart > FURTHEST_APART_MM * (1.6 if is_parallel else 1):
-            raise CardioError(f"{a.name} and {b.name} lie {apart:.0f} mm apart: {_NOT_ONE_HEART}")
+            raise MisfitError(b.name, f"{a.name} and {b.name} lie {apart:.0f} mm apart")
         if is_parallel and abs(a.normal @ (at - to)) < 1:
             points = a.points_mm(np.indices(a.labels.shape).reshape(2, -1))
             if dice(a.labels.ravel() == MYOCARDIUM, b.labels_at(points) == MYOCARDIUM) < 0.8:
@@ -59,24 +67,21 @@ def check_extent(seen: Observation) -> None:
 def review(fit: Fit) -> Iterator[Flag]:
     """Yields flags, or raises CardioError."""
     planes, layout = fit.seen.planes, fit.seen.layout
-    limits = np.where(layout.is_slice[:, None], SLICE_SHIFT_MM, VIEW_SHIFT_MM)
+    limits = np.where(layout.is_slice, MOST_SLICE_SHIFT_MM, MOST_VIEW_SHIFT_MM)
     lengths = np.linalg.norm(fit.shifts_mm, axis=1)
-    if (is_absurd := lengths > limits[:, 1]).any():
-        index = is_absurd.argmax()
-        raise CardioError(
-            f"{planes[index].name} is {lengths[index]:.0f} mm out of line with the other planes: "
-            + _NOT_ONE_HEART
-        )
-    if (lengths > limits[:, 0]).any():
-        index = lengths.argmax()
-        reason = f"{planes[index].name} was moved by {lengths[index]:.0f} mm."
-        yield Flag("large_shift", reason, (Place(plane=planes[index].name),))
+    if lengths[index := (lengths / limits).argmax()] > limits[index]:
+        name = planes[index].name
+        raise MisfitError(name, f"{name} is {lengths[index]:.0f} mm out of line with the others")
     mismatch, name = max(_mismatches(fit.seen), default=(0, ""))
     text = f"The outlines of {name} and the planes that it crosses differ by {mismatch:.1f} mm"
     if mismatch > MISMATCH_MM[1]:
-        raise CardioError(f"{text}: {_NOT_ONE_HEART}")
+        raise MisfitError(name, text)
     if mismatch > MISMATCH_MM[0]:
         yield Flag("planes_disagree", f"{text}.", (Place(plane=name),))
+    shown = [plane for plane in planes if plane.ventricle.any()]
+    if not layout.gap_mm and all(abs(p.normal @ shown[0].normal) > PARALLEL for p in shown):
+        reason = f"{shown[0].name} is the only plane: the volumes may be wrong by a third or more."
+        yield Flag("one_view", reason, (Place(plane=shown[0].name),))
     if layout.gap_mm:
         slices = sorted((p for p in planes if p.ventricle.any()), key=lambda p: p.height_mm)
         areas = [p.ventricle.sum() * p.pixel_mm**2 for p in slices]

@@ -15,8 +15,9 @@ from tf_cardio.core.progress import tracked
 from tf_cardio.core.settings import Settings
 from tf_cardio.datasets import shapes
 from tf_cardio.datasets.case import Case
-from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, MYOCARDIUM_G_PER_ML, RV_WALL
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, MYOCARDIUM_G_PER_ML, RV_CAVITY, RV_WALL
 from tf_cardio.imaging.metrics import dice
+from tf_cardio.imaging.plane import Plane
 from tf_cardio.imaging.pose import heart_pose
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti
@@ -71,6 +72,8 @@ class Truth:
         heights = self.points[2, self.wall]
         self.extent_mm = self.volume.points_mm(array > 0)[::23].T, heights.min(), heights.max()
         self.cavity_ml = (array == LV_CAVITY).sum() * labels.voxel_ml
+        self.rv_points = self.volume.points_mm(array == RV_CAVITY).T
+        self.rv_ml = self.rv_points.shape[1] * labels.voxel_ml
         self.mass_g = self.wall.sum() * labels.voxel_ml * MYOCARDIUM_G_PER_ML
 
     def score(
@@ -93,8 +96,22 @@ class Truth:
         )
         metrics = {"dice": dice(labels.at(points) == MYOCARDIUM, self.wall)}
         sizes = vars(result.measurements[0])
-        for name, unit, true in (("mass", "g", self.mass_g), ("volume", "ml", self.cavity_ml)):
-            value, low, high = (sizes[f"lv_{name}{end}_{unit}"] for end in ("", "_low", "_high"))
+        columns = {
+            "mass": ("lv_mass{}_g", self.mass_g),
+            "volume": ("lv_volume{}_ml", self.cavity_ml),
+        }
+        if rv_ml := sizes["rv_volume_ml"]:
+            columns["rv_volume"] = "rv_volume{}_ml", self.rv_ml
+            shared = np.mean(labels.at(pose[:3, :3] @ self.rv_points + pose[:3, 3:]) == RV_CAVITY)
+            metrics["rv_dice"] = float(2 * shared * self.rv_ml / (self.rv_ml + rv_ml))
+            if protocol.views_degrees:
+                metrics["rv_dice_in_views"] = _rv_dice(
+                    labels, heart.frames[0][: len(protocol.views_degrees)]
+                )
+        elif self.rv_ml and reconstructor.has_rv:
+            metrics["rv_dice"] = 0.0
+        for name, (column, true) in columns.items():
+            value, low, high = (sizes[column.format(end)] for end in ("", "_low", "_high"))
             metrics[f"{name}_error_percent"] = 100 * abs(value / true - 1)
             if low is not None:
                 metrics[f"{name}_covered"] = float(low <= true <= high)
@@ -103,6 +120,12 @@ class Truth:
         index = np.minimum(said * BINS, BINS - 1).astype(int)
         sums = [np.bincount(index, w, BINS) for w in (None, said, self.wall[self.is_near])]
         return metrics, np.array(sums)
+
+
+def _rv_dice(labels: Volume, views: Sequence[Plane]) -> float:
+    given = np.concatenate([view.labels.ravel() for view in views])
+    points = np.hstack([v.points_mm(np.indices(v.labels.shape).reshape(2, -1)) for v in views])
+    return dice(labels.at(points) == RV_CAVITY, given == RV_CAVITY)
 
 
 def _reliability(voxels: np.ndarray, said: np.ndarray, wall: np.ndarray) -> dict[str, Any]:

@@ -72,9 +72,9 @@ class Fit:
     surprise: float
 
 
-def observe(planes: Sequence[Plane], long_axis: np.ndarray | None = None) -> Observation:
+def observe(planes: Sequence[Plane], like: Layout | None = None) -> Observation:
     contours = find_contours(planes)
-    layout = find_layout(planes, contours, long_axis)
+    layout = find_layout(planes, contours, like)
     to_ventricle = np.linalg.inv(layout.pose)
     return Observation(
         [p.moved(to_ventricle) for p in planes], contours.moved(to_ventricle), layout

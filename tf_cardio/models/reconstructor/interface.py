@@ -10,7 +10,7 @@ from tf_cardio.core.runtime import overlapped
 from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY
 from tf_cardio.imaging.plane import Plane
-from tf_cardio.models.reconstructor import checks
+from tf_cardio.models.reconstructor import checks, motion
 from tf_cardio.models.reconstructor.fit import Fit, fit_either_way, fit_surfaces, observe
 from tf_cardio.models.reconstructor.label_maps import HeartPlanes
 from tf_cardio.models.reconstructor.posterior import Posterior, sound
@@ -25,15 +25,20 @@ class Estimate:
     """
     Attributes:
         ventricles: One for each frame; None where a frame has too few labels.
-        planes: Of the frame with the largest cavity, `frame`, with the shifts corrected.
+        frame: That with the largest cavity.
+        frames: Each frame's planes, with the shifts corrected.
         shifts_mm: (planes, 3) in patient space.
     """
 
     ventricles: list[Ventricle | None]
     frame: int
-    planes: list[Plane]
+    frames: list[list[Plane]]
     shifts_mm: np.ndarray
     flags: list[Flag]
+
+    @property
+    def planes(self) -> list[Plane]:
+        return self.frames[self.frame]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +47,19 @@ class Reconstructor:
 
     prior: Prior
     finish: Callable[[Fit], Ventricle]
+    has_rv: bool = False
 
     def __call__(self, heart: HeartPlanes) -> Estimate:
+        try:
+            return self._estimate(heart)
+        except checks.MisfitError as error:
+            if error.name not in heart.optional:
+                raise
+            flag = Flag("view_disagrees", f"{error.finding}, so {error.name} is left out.")
+            estimate = self(heart.without(error.name))
+        return dataclasses.replace(estimate, flags=[flag, *estimate.flags])
+
+    def _estimate(self, heart: HeartPlanes) -> Estimate:
         frame = int(np.argmax([_cavity_mm2(planes) for planes in heart.frames]))
         checks.check_placement(heart.frames[frame])
         seen = observe(heart.frames[frame])
@@ -66,11 +82,11 @@ class Reconstructor:
         if empty := tuple(Place(frame=i) for i, found in enumerate(ventricles) if found is None):
             reason = f"{len(empty)} frames have too few labels to measure."
             flags.append(Flag("empty_frames", reason, empty))
-        return Estimate(ventricles, frame, frames[frame], shifts_mm, flags)
+        return Estimate(motion.steadied(ventricles), frame, frames, shifts_mm, flags)
 
     def _other_frame(self, planes: Sequence[Plane], fit: Fit, is_free: np.ndarray) -> Fit | None:
         try:
-            seen = observe(planes, fit.seen.layout.pose[:3, 2])
+            seen = observe(planes, fit.seen.layout)
             checks.check_extent(seen)
         except CardioError:
             return None

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -35,6 +35,7 @@ class HeartPlanes:
         frames: For each frame, the same planes in the same order.
         may_shift: (planes,) False for those cut from a 3D label map.
         flags: Doubts about the labels, which hold for whatever is made of them.
+        optional: The names of views that the user didn't choose, which may be left out.
     """
 
     frames: list[list[Plane]]
@@ -42,6 +43,12 @@ class HeartPlanes:
     provenance: Provenance
     flags: Sequence[Flag] = ()
     is_edited: bool = False
+    optional: Sequence[str] = ()
+
+    def without(self, name: str) -> "HeartPlanes":
+        kept = [plane.name != name for plane in self.frames[0]]
+        frames = [list(itertools.compress(planes, kept)) for planes in self.frames]
+        return dataclasses.replace(self, frames=frames, may_shift=self.may_shift[kept])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,19 +116,31 @@ def planes_of(maps: Sequence[LabelMap], meanings: Mapping[int, int] | None) -> H
             f"{len(odd[0].indices)}; give each phase or cine a folder of its own."
         )
     parts = [_planes(found, table) for found, table in zip(maps, tables, strict=True)]
-    frames = [[p for part in parts for p in part.frames[i]] for i in range(len(maps[0].indices))]
-    if len(frames[0]) > MOST_PLANES:
+    if sum(len(part.frames[0]) for part in parts) > MOST_PLANES:
         raise CardioError(f"There are over {MOST_PLANES} planes; give one heart at a time.")
     # Long-axis views tell where the ventricle ends, whatever the stack covers.
     flags = list(parts[0].flags) if len(parts) == 1 else []
-    groups = [frames, *(part.frames for part in parts if len(parts) > 1)]
-    if partial := sorted({i for group in groups for i in _incomplete_frames(group)}):
-        flags.append(measurements.incomplete_flag(partial))
-        for index in partial:
-            frames[index] = [dataclasses.replace(p, labels=0 * p.labels) for p in frames[index]]
+    has_stack = any(len(part.frames[0]) > 1 for part in parts)
+    partial: set[int] = set()
+    for part in parts if len(parts) > 1 else ():
+        if has_stack and len(part.frames[0]) == 1:  # Such a frame can do without the view.
+            _clear(part.frames, _incomplete_frames(part.frames))
+        else:
+            partial.update(_incomplete_frames(part.frames))
+    frames = [[p for part in parts for p in part.frames[i]] for i in range(len(maps[0].indices))]
+    if len(parts) == 1 or not has_stack:
+        partial.update(_incomplete_frames(frames))
+    if partial:
+        flags.append(measurements.incomplete_flag(sorted(partial)))
+        _clear(frames, partial)
     may_shift = np.concatenate([part.may_shift for part in parts])
     description = "; ".join(part.provenance.description for part in parts)
     return HeartPlanes(frames, may_shift, Provenance(description), flags)
+
+
+def _clear(frames: list[list[Plane]], indices: Iterable[int]) -> None:
+    for index in indices:
+        frames[index] = [dataclasses.replace(p, labels=0 * p.labels) for p in frames[index]]
 
 
 def _labels(found: LabelMap, meanings: Mapping[int, int]) -> np.ndarray:

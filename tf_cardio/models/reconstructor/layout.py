@@ -40,8 +40,8 @@ class Layout:
     gap_mm: float
 
 
-def find_layout(planes: Sequence[Plane], contours: Contours, z: np.ndarray | None) -> Layout:
-    """`z` (3,) is the long axis, if that is known."""
+def find_layout(planes: Sequence[Plane], contours: Contours, like: Layout | None) -> Layout:
+    """`like` is that of another frame of the cine, whose axes are kept."""
     cavities = [p.points_mm(np.array(np.nonzero(p.labels == LV_CAVITY))) for p in planes]
     areas = np.array([c.shape[1] * p.pixel_mm**2 for c, p in zip(cavities, planes, strict=True)])
     if not areas.any():
@@ -49,12 +49,14 @@ def find_layout(planes: Sequence[Plane], contours: Contours, z: np.ndarray | Non
     centres = np.array([c.mean(1) if c.size else np.zeros(3) for c in cavities])
     origin = areas @ centres / areas.sum()
     normals = np.array([plane.normal for plane in planes])
-    z, is_sure = _long_axis(planes, contours, normals, areas) if z is None else (z, True)
+    z, is_sure = (like.pose[:3, 2], True) if like else _long_axis(planes, contours, normals, areas)
 
     toward_rv = contours.points_mm[:, contours.touches_rv & ~contours.is_open] - origin[:, None]
     across = toward_rv.sum(1) - z * (z @ toward_rv.sum(1))
     sees_rv = bool(toward_rv.shape[1] > 4 and np.linalg.norm(across) > 5 * toward_rv.shape[1])
-    if not sees_rv:
+    if like:
+        across, sees_rv = like.pose[:3, 0], sees_rv and like.sees_rv
+    elif not sees_rv:
         steps = planes[int(areas.argmax())].steps_mm.T
         across = max((step - z * (z @ step) for step in steps), key=lambda s: round(s @ s, 3))
     pose = np.eye(4)

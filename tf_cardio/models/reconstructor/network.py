@@ -26,13 +26,14 @@ _FIRST_OUTPUTS = (0, 0.3, 0.1, 0.5, 0.3, 0, 0.3, -0.1, 0.5, -0.3)
 # Where a ray enters and leaves the RV, its rim, the doubt of the first two, and that of the volume.
 _FIRST_RV_OUTPUTS = (0, 2, -1, 1, 1, 0)
 _RV_UNITS_MM = np.float32([4, 10, 2])[:, None, None]
+_IS_FROM_WALL = np.float32([1, 1, 0])[:, None, None]
 
 
 @keras.saving.register_keras_serializable("tf_cardio")
 class SurfaceNet(ConfiguredModel):
     """Evidence (batch, ROWS, COLUMNS, channels) to float32 tensors.
 
-    Channels that it lacks count as 0, and any beyond `channels` are ignored.
+    It reads the first `channels`, which are fewer without `has_rv`.
 
     Returns:
         `radii` (batch, 2, ROWS, COLUMNS) in mm, `loadings` (batch, FIELDS, 2, ROWS, COLUMNS) in mm,
@@ -67,8 +68,6 @@ class SurfaceNet(ConfiguredModel):
 
     def call(self, evidence: Tensor, training: bool = False) -> dict[str, Tensor]:
         evidence = ops.cast(evidence[..., : self.channels], "float32")
-        if lacking := self.channels - evidence.shape[-1]:
-            evidence = ops.pad(evidence, [(0, 0)] * 3 + [(0, lacking)])
         outputs = ops.cast(self.unet(evidence, training=training), "float32")
         outputs = ops.reshape(outputs, (-1, rays.ROWS, rays.COLUMNS, 2, 1 + FIELDS))
         correction, loadings = ops.split(ops.transpose(outputs, (0, 4, 3, 1, 2)), [1], axis=1)
@@ -79,9 +78,7 @@ class SurfaceNet(ConfiguredModel):
             return lv
         outputs = ops.cast(self.rv_unet(evidence, training=training), "float32")
         maps, scales, doubt = ops.split(ops.transpose(outputs, (0, 3, 1, 2)), [3, 5], axis=1)
-        rv = maps * _RV_UNITS_MM + ops.max(fit, 1, keepdims=True) * np.float32(
-            [[[1]], [[1]], [[0]]]
-        )
+        rv = maps * _RV_UNITS_MM + ops.max(fit, 1, keepdims=True) * _IS_FROM_WALL
         area = ops.stop_gradient(ops.sigmoid(rv[:, 2]) * ops.square(rv[:, 1])) * rays.SOLID_ANGLE
         sigma_ml = ops.sum(area * ops.softplus(doubt[:, 0]), (1, 2)) / 1000 + 0.05
         return lv | {"rv": rv, "rv_scales": 0.5 + ops.softplus(scales), "rv_sigma_ml": sigma_ml}

@@ -40,6 +40,11 @@ def outside_mm(distance_mm: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(near - distance_mm, distance_mm - far), -2 * rim)
 
 
+def closed_up(gap_mm: np.ndarray, touching_mm: float) -> np.ndarray:
+    """The gap between wall and RV, with none left below `touching_mm`, and all from twice that."""
+    return gap_mm - touching_mm * (2 - gap_mm / touching_mm).clip(0, 1)
+
+
 def maps_of(labels: Volume, pose: np.ndarray, smoothing_mm: float) -> np.ndarray:
     """Of a 3D label map, about the rigid `pose` (4, 4), smoothed along the map's third axis."""
     mask = labels.array == RV_CAVITY

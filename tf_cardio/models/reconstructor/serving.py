@@ -8,13 +8,15 @@ import tensorflow as tf
 from tf_cardio.core.settings import Settings
 from tf_cardio.imaging import rays
 from tf_cardio.layers.fast.frozen import freeze
-from tf_cardio.models.reconstructor.evidence import evidence_of
+from tf_cardio.models.reconstructor.evidence import all_evidence_of, evidence_of
 from tf_cardio.models.reconstructor.fit import Fit
 from tf_cardio.models.reconstructor.interface import Reconstructor
 from tf_cardio.models.reconstructor.network import SurfaceNet
 from tf_cardio.models.reconstructor.posterior import Posterior, sound
-from tf_cardio.models.reconstructor.ventricle import Ventricle
+from tf_cardio.models.reconstructor.ventricle import RightVentricle, Ventricle
 from tf_cardio.training.model_folder import load_model
+
+_MIRROR = -np.arange(rays.COLUMNS)
 
 
 def load_reconstructor(folder: Path, settings: Settings) -> Reconstructor:
@@ -23,16 +25,25 @@ def load_reconstructor(folder: Path, settings: Settings) -> Reconstructor:
 
     def finish(fit: Fit) -> Ventricle:
         # The mirror image is as true a heart, and a second opinion.
-        evidence, mirror = evidence_of(fit), -np.arange(rays.COLUMNS)
-        both = network(np.stack([evidence, evidence[:, mirror]]))
-        radii, loadings, sigmas_ml = (both[k].numpy() for k in ("radii", "loadings", "sigmas_ml"))
-        mean = sound((radii[0] + radii[1][..., mirror]) / 2)
-        return Ventricle(fit.seen.layout.pose, Posterior(mean, loadings[0], sigmas_ml[0]))
+        evidence = all_evidence_of(fit) if model.has_rv else evidence_of(fit)
+        both = network(np.stack([evidence, evidence[:, _MIRROR]]))
 
-    return Reconstructor(model.prior, finish)
+        def mean(name: str) -> np.ndarray:
+            own, mirrored = both[name].numpy()
+            return (own + (mirrored[..., _MIRROR] if own.ndim > 1 else mirrored)) / 2
+
+        radii, layout = sound(mean("radii")), fit.seen.layout
+        posterior = Posterior(radii, both["loadings"].numpy()[0], mean("sigmas_ml"))
+        if not (model.has_rv and layout.sees_rv):
+            return Ventricle(layout.pose, posterior)
+        rv = RightVentricle.of(mean("rv"), float(mean("rv_sigma_ml")), radii)
+        return Ventricle(layout.pose, posterior, rv=rv)
+
+    return Reconstructor(model.prior, finish, model.has_rv)
 
 
 def signatures(folder: Path, settings: Settings) -> tuple[SurfaceNet, dict]:
     """The network alone: the fit before it is NumPy."""
-    model, spec = load_model(folder), tf.TensorSpec((None, *EVIDENCE_SHAPE))
+    model = load_model(folder)
+    spec = tf.TensorSpec((None, rays.ROWS, rays.COLUMNS, model.channels))
     return model, {"serving_default": tf.function(lambda evidence: model(evidence), [spec])}

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, radii: np.ndarray, rv: np.ndarray, is_flat: bool) -> "Shape":
         near, far, rim = rv - _rv_origins(radii)
-        near -= _TOUCHING_MM * (2 - near / _TOUCHING_MM).clip(0, 1)
+        near = rv_rays.closed_up(near, _TOUCHING_MM)
         return cls(radii, np.stack([near, far, rim]), bool(is_flat))
 
 

@@ -8,6 +8,7 @@ class Heart {
     const numbers = async ({ counts, step }) => Float32Array.from(await unpack(counts, Int16Array), (n) => n * step);
     const surfaces = content.surfaces.map(async (surface) => ({
       name: surface.name,
+      rgb: surface.rgb,
       faces: await unpack(surface.faces, Uint16Array),
       vertices: await numbers(surface.vertices),
       thickness: await numbers(surface.thickness),
@@ -66,7 +67,8 @@ class Heart {
     }
     for (const surface of this.surfaces.filter(({ box }) => box.checked)) {
       const points = this.project(this.inFrame(surface.vertices));
-      const colours = shaded(points, surface.faces, this.inFrame(surface[kind]), scale);
+      const ownScale = surface.rgb && [0, 1, "", [surface.rgb, surface.rgb]];
+      const colours = shaded(points, surface.faces, this.inFrame(surface[kind]), ownScale || scale);
       this.fillFaces(points, surface.faces, colours, this.inFrame(surface.thickness));
     }
     if (this.hasContours && this.frame === this.content.frame) this.dotContours();
