@@ -57,7 +57,7 @@ def _shifts(fit: Fit) -> np.ndarray:
     heights = np.array([fit.seen.planes[index].height_mm for index in chosen])
     order, at = heights.argsort(), fit.radii.mean(0) * rays.DIRECTIONS[2]
     shifts = [np.interp(at, heights[order], part[order]) for part in fit.shifts_mm[chosen].T]
-    return np.float32((shifts * rays.DIRECTIONS).sum(0).clip(-8, 8) / 2)
+    return (rays.DIRECTIONS * shifts).sum(0, dtype=np.float32).clip(-8, 8) / 2
 
 
 def _spread(polar: np.ndarray, azimuth: np.ndarray, values: np.ndarray) -> np.ndarray:

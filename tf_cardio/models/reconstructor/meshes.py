@@ -5,10 +5,11 @@ vertices on the same rays, so they can't cross. The rays lie along meridians, wh
 middle out to that edge, and at equal shares of each meridian's length.
 """
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from tf_cardio.imaging import rays
 from tf_cardio.io.mesh import Mesh
@@ -16,8 +17,8 @@ from tf_cardio.models.reconstructor.ventricle import Ventricle
 
 MERIDIANS = 64
 WALL_RINGS, VALVE_RINGS, RV_RINGS = 36, 8, 18
-# Surfaces that would touch are kept this far apart.
-_CAVITY_GAP_MM, _RV_GAP_MM = 0.01, 0.3
+# Surfaces that would touch are kept apart by this share of their distance from the origin.
+_GAP_SHARE = 0.001
 _THINNEST_MM = 0.3
 # The sheets close in on one another over this share of a meridian.
 _EDGE_SHARE = 0.02
@@ -25,8 +26,6 @@ _ALONG = np.linspace(0, 1, 161)[:, None]
 _AROUND = np.arange(MERIDIANS) * 2 * np.pi / MERIDIANS
 # Columns: where meridian 0 heads, a quarter turn on, and the middle.
 _ABOUT_APEX = np.diag([1.0, -1, -1])
-# Where on each of its triangles the RV is held clear of the LV.
-_PROBES = np.array([(a, b, 3 - a - b) for a in range(4) for b in range(4 - a)]) / 3
 
 # From directions (3, ...) to the (2, ...) distances of the inner and the outer sheet.
 Sheets = Callable[[np.ndarray], np.ndarray]
@@ -52,11 +51,12 @@ def meshes_of(ventricle: Ventricle) -> dict[str, Mesh]:
     cavity, hull = (towards * np.vstack([each, lid]) for each in (inner, outer))
     meshes = {
         "myocardium": placed(*_between(cavity[:, : WALL_RINGS + 1], hull[:, : WALL_RINGS + 1])),
-        "cavity": placed(*_closed(cavity - _CAVITY_GAP_MM * towards)),
+        "cavity": placed(*_sheet(cavity * (1 - _GAP_SHARE), is_closed=True)),
     }
     if ventricle.rv is not None:
-        points, faces = _closed(hull)
-        meshes["rv_cavity"] = placed(*_rv(ventricle.rv.maps, radii.max(0), points[faces]), False)
+        points, faces = _sheet(hull, is_closed=True)
+        points, faces = _rv(ventricle.rv.maps, radii.max(0), points[faces])
+        meshes["rv_cavity"] = placed(points, faces, has_wall=False)
     return meshes
 
 
@@ -75,18 +75,57 @@ def _rv(maps: np.ndarray, lv_mm: np.ndarray, lv_triangles: np.ndarray) -> tuple[
     edge = _edge(axes, inside, 0.6 * np.pi)
     angles, inner, outer = _rings(axes, edge, sheets, RV_RINGS, closes_at=0.5)
     towards = _directions(axes, angles)
-    # A flat triangle would cut into the curved septum, even with its corners outside it.
-    corners = _faces(RV_RINGS + 1, is_closed=False)
-    probes = _PROBES @ _vertices(towards * inner, is_closed=False)[corners]
-    distances = np.linalg.norm(probes, axis=2)
-    reach = rays.reach_mm(lv_triangles, (probes / distances[..., None]).reshape(-1, 3), 12)
-    highest = _read(ndimage.maximum_filter(lv_mm, 3, mode="wrap")[None], probes.T)[0].T
-    reach = np.minimum(reach.reshape(distances.shape), highest + 1)
-    growth = np.ones(corners.max() + 1)
-    np.maximum.at(growth, corners, ((reach + _RV_GAP_MM) / distances).max(1, keepdims=True))
+    growth = _clearing(*_sheet(towards * inner), lv_triangles)
     moved = inner * np.vstack([np.full(MERIDIANS, growth[0]), growth[1:].reshape(-1, MERIDIANS)])
     outer = np.maximum(outer, moved + np.minimum(outer - inner, _THINNEST_MM))
     return _between(towards * moved, towards * outer)
+
+
+def _clearing(points: np.ndarray, faces: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
+    """The factor on each vertex that lifts a sheet's faces over the triangles `obstacles`.
+
+    A flat face would cut into the curved septum, even with its corners outside it. Seen from the
+    origin, two triangles are nearest at a corner of one, or where their edges cross.
+    """
+    own = points[faces]
+    a, b = _neighbours(own, obstacles)
+    # The obstacle's corners as sums of the face's. Positive weights lie behind or before the face.
+    theirs = obstacles[b] @ np.linalg.inv(own)[a]
+    is_apart = (theirs < 0).all(1).any(1)
+    a, theirs = a[~is_apart], theirs[~is_apart]
+    step = np.roll(theirs, 1, axis=1) - theirs
+    with np.errstate(all="ignore"):
+        crossings = theirs[:, :, None] + (-theirs / step).clip(0, 1)[..., None] * step[:, :, None]
+        under = np.linalg.inv(theirs)
+        at_corners = np.where((under > -1e-9).all(2), 1 / under.sum(2), 0)
+    weights = np.hstack([theirs, crossings.reshape(-1, 9, 3)])
+    elsewhere = np.where((weights > -1e-9).all(2), weights.sum(2), 0)
+    growth = np.ones(len(points))
+    needed = np.maximum(at_corners.max(1), elsewhere.max(1)) * (1 + _GAP_SHARE)
+    np.maximum.at(growth, faces[a], needed[:, None])
+    return growth
+
+
+def _neighbours(faces: np.ndarray, obstacles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Indices into both (n, 3, 3), of the pairs in which the obstacle may rise above the face."""
+
+    def cones(triangles: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each one's direction, the chord to its furthest corner, and its range of distances."""
+        distances = np.linalg.norm(triangles, axis=2)
+        corners = triangles / distances[..., None]
+        middles = corners.sum(1) / np.linalg.norm(corners.sum(1), axis=1, keepdims=True)
+        chords = np.linalg.norm(corners - middles[:, None], axis=2).max(1)
+        return middles, chords, (triangles * middles[:, None]).sum(2).min(1), distances.max(1)
+
+    (here, own_chords, lowest, _), (there, chords, _, highest) = cones(faces), cones(obstacles)
+    found = spatial.KDTree(there).query_ball_point(
+        here, own_chords + chords.max(), return_sorted=False
+    )
+    a = np.repeat(np.arange(len(faces)), list(map(len, found)))
+    b = np.fromiter(itertools.chain.from_iterable(found), np.intp, len(a))
+    is_near = np.linalg.norm(here[a] - there[b], axis=1) < own_chords[a] + chords[b]
+    is_near &= highest[b] * (1 + _GAP_SHARE) > lowest[a]
+    return a[is_near], b[is_near]
 
 
 def _read(maps: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -132,24 +171,19 @@ def _rings(
 
 
 def _between(inner: np.ndarray, outer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Out along one sheet (3, rings, MERIDIANS) to their shared edge, and back along the other."""
-    return _closed(np.hstack([outer, inner[:, -2::-1]]))
+    """The vertices and faces around two sheets (3, rings, MERIDIANS), the outer one's first."""
+    (inside, faces), outside = _sheet(inner), _sheet(outer)[0]
+    own = len(inside) - MERIDIANS
+    mirrored = np.where(faces < own, faces + len(outside), faces)[:, ::-1]
+    return np.vstack([outside, inside[:own]]), np.vstack([faces, mirrored])
 
 
-def _closed(rings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices and faces of rings (3, n, MERIDIANS), whose first and last are each a point."""
-    return _vertices(rings, is_closed=True), _faces(rings.shape[1], is_closed=True)
-
-
-def _vertices(rings: np.ndarray, is_closed: bool) -> np.ndarray:
-    points = rings.reshape(3, -1).T[MERIDIANS - 1 :]
-    return points[: 1 - MERIDIANS] if is_closed else points
-
-
-def _faces(rings: int, is_closed: bool) -> np.ndarray:
-    index = np.arange(rings * MERIDIANS).reshape(rings, MERIDIANS) - (MERIDIANS - 1)
+def _sheet(rings: np.ndarray, is_closed: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Of rings (3, n, MERIDIANS). The first is one point, and so is the last if `is_closed`."""
+    index = np.arange(rings[0].size).reshape(-1, MERIDIANS) - (MERIDIANS - 1)
     index = index.clip(0, index[-1, 0] if is_closed else None)
     beside = np.roll(index, -1, axis=1)
     corners = [index[:-1], index[1:], beside[1:], index[:-1], beside[1:], beside[:-1]]
     faces = np.stack(corners, axis=-1).reshape(-1, 3)
-    return faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    points = rings.reshape(3, -1).T[MERIDIANS - 1 :][: index.max() + 1]
+    return points, faces[(faces != np.roll(faces, 1, axis=1)).all(1)]

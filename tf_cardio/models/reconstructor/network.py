@@ -25,8 +25,8 @@ RV_FILTERS = (48, 48, 64, 96)
 _FIRST_OUTPUTS = (0, 0.3, 0.1, 0.5, 0.3, 0, 0.3, -0.1, 0.5, -0.3)
 # Where a ray enters and leaves the RV, its rim, the doubt of the first two, and that of the volume.
 _FIRST_RV_OUTPUTS = (0, 2, -1, 1, 1, 0)
-_RV_UNITS_MM = np.float32([4, 10, 2])[:, None, None]
-_IS_FROM_WALL = np.float32([1, 1, 0])[:, None, None]
+_RV_UNITS_MM = np.array([4, 10, 2], np.float32)[:, None, None]
+_IS_FROM_WALL = np.array([1, 1, 0], np.float32)[:, None, None]
 
 
 @keras.saving.register_keras_serializable("tf_cardio")

@@ -31,6 +31,7 @@ from tf_cardio.models.reconstructor.ventricle import Grid, Ventricle
 VOXEL_MM = 1.0
 CINE_VOXEL_MM = 1.25
 LARGE_SHIFT_MM = 8.0
+_UNMEASURED: tuple[float | None, float | None, float | None] = None, None, None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,8 +142,8 @@ def measure(estimate: Estimate, heart: HeartPlanes) -> Reconstruction:
         )
         cavity_sigma, wall_sigma = ventricle.posterior.sigmas_ml
         mass = interval(wall * MYOCARDIUM_G_PER_ML, wall_sigma * MYOCARDIUM_G_PER_ML)
-        right = interval(rv, ventricle.rv.sigma_ml) if ventricle.rv else (None, None, None)
-        return Sizes(frame, *interval(cavity, cavity_sigma), *mass, *right, time_ms)
+        right = interval(rv, ventricle.rv.sigma_ml) if ventricle.rv else _UNMEASURED
+        return Sizes(frame, *interval(cavity, cavity_sigma), *mass, *right, time_ms=time_ms)
 
     sizes = overlapped(fill, range(count))
     images = (Volume(a if count > 1 else a[..., 0], grid.affine) for a in (labels, confidence))

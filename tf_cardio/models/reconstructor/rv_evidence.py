@@ -47,7 +47,7 @@ def _depth_mm(plane: Plane, points_mm: np.ndarray) -> np.ndarray | float:
     (box,), margin = ndimage.find_objects(mask.view(np.uint8)), int(_FAR_MM / plane.pixel_mm)
     distance = signed_distance_mm(np.pad(mask[box], margin), np.full(2, plane.pixel_mm))
     first = plane.to_pixels @ plane.origin_mm + [side.start for side in box] - margin - 0.5
-    pixels = np.float32(plane.to_pixels) @ points_mm - np.float32(first)[:, None]
+    pixels = plane.to_pixels.astype(np.float32) @ points_mm - first.astype(np.float32)[:, None]
     rows, columns = pixels.astype(np.intp)
     index = np.ravel_multi_index((rows, columns), distance.shape, mode="clip")
     return -distance.clip(-_FAR_MM, _FAR_MM).take(index)

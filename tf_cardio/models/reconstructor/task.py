@@ -160,7 +160,7 @@ class SurfaceTask(Task):
         rv = 255 * seen.layout.sees_rv * heart.rv_shares(points.reshape(steps.shape))
         return {
             "evidence": all_evidence_of(found).astype(np.float16),
-            "radii": np.dstack(heart.radii(pose)),
+            "radii": np.moveaxis(heart.radii(pose), 0, 2),
             "rv": rv_rays.on_all_rays(np.rint(rv).astype(np.uint8)),
         }
 

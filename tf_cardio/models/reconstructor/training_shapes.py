@@ -57,7 +57,8 @@ class ShapePool:
 
     def _one_of(self, indices: np.ndarray, rng: np.random.Generator) -> Shape:
         arrays = self._data[int(rng.choice(indices))]
-        return Shape.of(*(np.float32(arrays[k]) for k in ("radii", "rv")), arrays["is_stack"][0])
+        radii, rv = (arrays[name].astype(np.float32) for name in ("radii", "rv"))
+        return Shape.of(radii, rv, arrays["is_stack"][0])
 
 
 def _kind(case: Case, arrays: Arrays) -> int:
@@ -84,6 +85,5 @@ def _grafted(body: Shape, donor: Shape, rng: np.random.Generator) -> Shape:
     radii = np.cumsum(share * own + (1 - share) * given, axis=0)
     # A stack's RV has no outflow tract, so it counts for less near the base.
     rv_share = rng.uniform(0, 1) * (body.rv[2].max() > 0) * (1 - body.is_flat * (1 - share) * 0.7)
-    return Shape(
-        radii, np.float32(rv_share * body.rv + (1 - rv_share) * at_pole[0] * donor.rv), False
-    )
+    rv = rv_share * body.rv + (1 - rv_share) * at_pole[0] * donor.rv
+    return Shape(radii, rv.astype(np.float32), False)

@@ -44,7 +44,7 @@ class Grid:
 
 @dataclasses.dataclass(frozen=True)
 class Fields:
-    """At some points: `cavity`, `wall` and `rv` are negative inside. `confidence` is of the wall."""
+    """At some points: the first three are negative inside, and `confidence` is of the wall."""
 
     cavity: np.ndarray
     wall: np.ndarray
