@@ -1,24 +1,28 @@
-"""Scores `reconstruct` and interpolation on data that no model here is trained or tuned on.
+"""Scores `reconstruct` and interpolation on hearts that no model here is trained or tuned on.
 
     python benchmarks/reconstruction.py DATA_DIR OUTPUT_DIR [--model_dir=M] [--cvae_dir=C]
 
-DATA_DIR holds `acdc`, `ukdhp_hr`, `ukbb_demo` and `siemens_study`, as docs/model_card.md describes.
-With C, a trained CVAE_123, the paper's model joins the comparison on three views.
+DATA_DIR holds `whole_hearts`, `ukdhp_hr`, `acdc`, `ukbb_demo` and `siemens_study`, as
+docs/model_card.md describes. With C, a trained CVAE_123, the paper's model joins the comparison on
+three views.
 """
 
 import argparse
 import csv
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 from scipy import spatial
 from skimage.draw import polygon2mask
 
+import tf_cardio
 from tf_cardio.core import files
 from tf_cardio.core.settings import ShapeSettings
-from tf_cardio.datasets import cohorts
-from tf_cardio.experiments import statistics, text_tables
+from tf_cardio.datasets import cohorts, whole_hearts
+from tf_cardio.experiments import text_tables
 from tf_cardio.experiments.folders import load_reconstructor
+from tf_cardio.imaging import rays
 from tf_cardio.imaging.label_meaning import tidied
 from tf_cardio.imaging.plane import Plane
 from tf_cardio.measuring.result import Provenance
@@ -27,36 +31,71 @@ from tf_cardio.models.reconstructor.contours import find_contours
 from tf_cardio.models.reconstructor.interface import interpolator
 from tf_cardio.report import figures
 
+DRAWS, BASELINE_DRAWS = 20, 4
 SIEMENS_FRAMES = (0, 5, 10, 15, 20)
 LPS_TO_RAS = np.array([-1, -1, 1])
 
 
+def unseen_sets(data_dir):
+    """By name: the cases, each in its group, and how often each is cut."""
+    folder = data_dir / "whole_hearts"
+    whole = cohorts.by_split(
+        ShapeSettings(dataset="folder", data_dir=str(folder)), whole_hearts.find_shapes(folder)
+    )["test"]
+    fine = cohorts.find_cases(ShapeSettings(dataset="ukdhp", data_dir=str(data_dir / "ukdhp_hr")))
+    real = [
+        dataclasses.replace(case, group=group)
+        for group, cases in (("whole_hearts", whole), ("ukdhp_hr", fine))
+        for case in cases
+    ]
+    acdc = cohorts.load_cohort(ShapeSettings(data_dir=str(data_dir / "acdc")))["test"]
+    return {"real_3d": (real, DRAWS), "acdc": (acdc, 1)}
+
+
 def simulated(data_dir, models):
-    """A row for each set, model and protocol, and for ACDC's groups. And the reliabilities."""
-    acdc = cohorts.load_cohort(ShapeSettings(data_dir=str(data_dir / "acdc")))
-    hearts = ShapeSettings(dataset="ukdhp", data_dir=str(data_dir / "ukdhp_hr"))
+    """A row for each set, group, model and protocol. And the reliabilities."""
     table, reliability = [], {}
-    for name, cases in (("ukdhp_hr", cohorts.find_cases(hearts)), ("acdc", acdc["test"])):
+    for name, (cases, draws) in unseen_sets(data_dir).items():
         for model_name, model in models.items():
+            if model_name != "recommended" and name != "real_3d":
+                continue
             protocols = ["three_views"] if model_name == "CVAE_123" else ()
-            scores, facts = evaluation.score(model, cases, protocols)
+            count = draws if model_name == "recommended" else BASELINE_DRAWS
+            scores, facts = evaluation.score(model, cases, protocols, count)
             rows = [vars(case) | score for case, score in zip(cases, scores, strict=True)]
             reliability[name, model_name] = facts["reliability"]
             for protocol, bins in facts["reliability"].items():
+                keys = dict.fromkeys(k for s in scores for k in s if k.endswith(f"_{protocol}"))
                 for group in ["all", *sorted({case.group for case in cases} - {""})]:
                     chosen = [row for row in rows if group in ("all", row["group"])]
                     row = {"data": name, "group": group, "model": model_name, "planes": protocol}
-                    for key in (key for key in scores[0] if key.endswith(f"_{protocol}")):
-                        row[key[: -len(protocol) - 1]] = statistics.summarise(chosen, key)["mean"]
+                    for key in keys:
+                        values = [each[key] for each in chosen if key in each]
+                        row[key.removesuffix(f"_{protocol}")] = float(np.mean(values))
                     if group == "all":
                         row["calibration_error"] = bins["expected_calibration_error"]
                     table.append(row)
     return table, reliability
 
 
+def cine(data_dir, model_dir):
+    """The function of the 50-frame cine in 3D, beside that of its labels' discs."""
+    stack, view = (data_dir / f"ukbb_demo/1/{name}.nii.gz" for name in ("seg_sa", "seg4_la_4ch"))
+    results = {"discs": tf_cardio.measure(stack)}
+    for name, paths in {"stack": [stack], "stack_and_view": [stack, view], "view": [view]}.items():
+        results[name] = tf_cardio.reconstruct(paths, model_dir)
+    keys = [f"{side}_{key}" for side in ("lv", "rv") for key in ("edv_ml", "esv_ml", "ef_percent")]
+    return [
+        {"from": name}
+        | {key: getattr(result.function, key) for key in (*keys, "lv_mass_g")}
+        | {"flags": ";".join(flag.name for flag in result.flags)}
+        for name, result in results.items()
+    ]
+
+
 def draw_reliability(reliability, path):
     figure, (axes,) = figures.panels(1, 2, 4.2)
-    titles = {"acdc": "ACDC's test shapes", "ukdhp_hr": "Two high-resolution hearts"}
+    titles = {"real_3d": "Five real 3D hearts", "acdc": "ACDC's test shapes"}
     for panel, (data, title) in zip(axes, titles.items(), strict=True):
         panel.plot([0, 1], [0, 1], color="0.7")
         for (name, model), protocols in reliability.items():
@@ -121,10 +160,11 @@ def _rasterised(rows, origin, steps):
 def distances_mm(ventricle, view):
     """The mean distance from the view's contours to the surfaces: as placed, and after the in-plane
     shift that fits it best, since the view has a breath-hold of its own."""
-    contours, meshes = find_contours([view]), ventricle.meshes(0.7)
-    cavity = spatial.KDTree(meshes["cavity"].vertices_mm)
-    wall = meshes["myocardium"].vertices_mm
-    trees = cavity, spatial.KDTree(wall[cavity.query(wall)[0] > 1.5])
+    contours = find_contours([view])
+    angles = np.linspace(0, np.pi, 300), np.linspace(-np.pi, np.pi, 400)[:-1]
+    radii = rays.look_up(ventricle.posterior.radii, *np.meshgrid(*angles, indexing="ij"))
+    cavity, outer = (ventricle.to_patient(rays.directions(*angles) * each).T for each in radii)
+    trees = spatial.KDTree(cavity), spatial.KDTree(outer[(radii[1] > radii[0]).ravel()])
     points = [contours.points_mm.T[(contours.surface == s) & ~contours.is_open] for s in (0, 1)]
     shifts = np.indices((17, 17)).reshape(2, -1).T - 8
     shifts = shifts @ view.steps_mm.T / view.pixel_mm
@@ -164,9 +204,10 @@ def main():
     real = acquired(arguments.data_dir, models)
     table, reliability = simulated(arguments.data_dir, models)
     draw_reliability(reliability, arguments.output_dir / "reliability.png")
-    for name, rows in (("acquired", real), ("simulated", table)):
-        files.write_csv(arguments.output_dir / f"{name}.csv", rows)
-        columns = max(rows, key=len)
+    function = cine(arguments.data_dir, arguments.model_dir)
+    for name, rows in (("acquired", real), ("cine", function), ("simulated", table)):
+        columns = list(dict.fromkeys(key for row in rows for key in row))
+        files.write_csv(arguments.output_dir / f"{name}.csv", rows, columns)
         shown = [{k: row.get(k, "") for k in columns} for row in rows]
         print(
             text_tables.markdown(

@@ -91,7 +91,8 @@ def test_cvae_reconstructs_and_gives_confidence(cvae_with_a_wall, tmp_path):
 def test_surface_net_gives_the_librarys_radii(tmp_path):
     evidence = np.random.default_rng(0).random((3, 64, 48, 22), np.float32)
     answers = served(Path("shipped/reconstructor"), tmp_path, evidence=evidence)
-    expected = model_folder.load_model(Path("shipped/reconstructor"))(evidence)["radii"]
+    model = model_folder.load_model(Path("shipped/reconstructor"))
+    expected = model(np.pad(evidence, [(0, 0)] * 3 + [(0, model.channels - 22)]))["radii"]
     np.testing.assert_allclose(answers["serving_default.radii"], expected, atol=1e-3)
 
 

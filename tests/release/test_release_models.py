@@ -20,7 +20,6 @@ from tf_cardio.core import files
 from tf_cardio.datasets import cache, cohorts, shapes, stacks
 from tf_cardio.experiments import evaluation, folders, training
 from tf_cardio.experiments.flagfiles import load_settings
-from tf_cardio.models.reconstructor import varied_ventricle
 from tf_cardio.training import loop, model_folder, strategy
 from tf_cardio.training.model_folder import load_model
 
@@ -147,9 +146,7 @@ def test_stored_crf_is_honoured_and_train_alone_writes_one(tmp_path):
     assert json.loads((folder / "crf.json").read_text()) == tuned
 
 
-@pytest.mark.parametrize(
-    "prepare", [stacks.prepare_stack, shapes.prepare_shape, varied_ventricle.prepare_radii]
-)
+@pytest.mark.parametrize("prepare", [stacks.prepare_stack, shapes.prepare_shape])
 def test_cache_is_used_and_holds_what_preparing_gives(prepare):
     settings = load_settings("--dataset=folder", "--data_dir=data", "--cache_dir=cache")
     case = cohorts.find_cases(settings)[0]

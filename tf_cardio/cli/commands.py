@@ -225,7 +225,7 @@ COMMANDS = {
         ["label_values"],
     ),
     "reconstruct": Command(
-        "Builds left ventricles in 3D from label maps, or from the output of segment.",
+        "Builds both ventricles in 3D from label maps, or from the output of segment.",
         "PATH... --output_dir=DIR [--model_dir=DIR] [--label_values=lv=1,wall=2]",
         _reconstruct,
         ["output_dir", "model_dir", "shard"],

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -49,10 +50,10 @@ def _summarise(result: dict[str, Any]) -> dict[str, Any]:
     return values | (result["function"] or {}) | stated
 
 
-# Areas are for single slices, and the range of the EF is the segmenter's.
+# Areas, atria and strain are measured on the planes, and the range of the EF is the segmenter's.
 _FUNCTION = [
     name
-    for name in field_names(VentricularFunction)
+    for name in itertools.takewhile(lambda n: n != "la_max_ml", field_names(VentricularFunction))
     if name not in ("lv_area_change_percent", "lv_ef_low_percent", "lv_ef_high_percent")
 ]
 

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tf_cardio.core import own_files, storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.imaging import label_meaning
+from tf_cardio.imaging.labels import RV_CAVITY
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti, nifti_parts, nifti_subjects, walk
 from tf_cardio.io.output_names import CONFIDENCE_FILE, LABELS_FILE, RECONSTRUCTION_FILE
@@ -60,7 +63,10 @@ def read_heart(sources: Sequence[Any], meanings: Mapping[int, int]) -> HeartPlan
         ignored += [(name, kind) for name in found if not found[name]]
     if not maps:
         raise label_meaning.not_labels(ignored[0][0])
-    heart = label_maps.planes_of(maps, meanings)
+    # A user's own file of a plane comes before the view that `segment` made of it.
+    own_views = [each for each in maps if not each.is_measured and each.slice_count == 1]
+    views = [v for result in known for v in _views_of(result) if all(map(v.is_apart, own_views))]
+    heart = label_maps.planes_of(maps + views, meanings)
     first = known[0].provenance if known else Provenance("")
     notes = [f"{name} is no {kind}, and is ignored" for name, kind in ignored]
     description = "; ".join(filter(None, [first.description, heart.provenance.description, *notes]))
@@ -75,7 +81,18 @@ def read_heart(sources: Sequence[Any], meanings: Mapping[int, int]) -> HeartPlan
         ),
         flags=joined([*(flag for result in known for flag in result.flags), *heart.flags]),
         is_edited=any(result.is_edited for result in known),
+        optional=[view.name for view in views],
     )
+
+
+def _views_of(result: Segmentation) -> Iterator[LabelMap]:
+    """The long-axis views that agree with its stack, with a frame for each of the stack's."""
+    for name, view in {} if result.is_lone_view else result.views.items():
+        frames = view.paired_frames(result.stack)
+        labels = view.labels.array[..., [frame or 0 for frame in frames]]
+        labels = labels * (labels <= RV_CAVITY) * np.array([each is not None for each in frames])
+        if found := label_maps.label_map(view.labels.with_array(labels), name, is_measured=True):
+            yield found
 
 
 def _as_subject(source: Any) -> Any:

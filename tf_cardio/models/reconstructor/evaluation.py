@@ -37,16 +37,22 @@ def evaluate(folder: Path, settings: Settings, cases: Sequence[Case]) -> tuple[l
 
 
 def score(
-    reconstructor: Reconstructor, cases: Sequence[Case], protocols: Sequence[str] = ()
+    reconstructor: Reconstructor,
+    cases: Sequence[Case],
+    protocols: Sequence[str] = (),
+    draws: int = 0,
 ) -> tuple[list[dict[str, float]], dict[str, Any]]:
-    """Each case's metrics by protocol, and the reliability of the confidence near the true wall."""
+    """Each case's metrics by protocol, and the reliability of the confidence near the true wall.
+
+    Each case is cut `draws` times for each protocol; by default, to make `ACQUISITIONS` in all.
+    """
     rows, bins = [], {name: np.zeros((3, BINS)) for name in protocols or acquisition.PROTOCOLS}
     for index, case in enumerate(tracked(cases, "Evaluating")):
         labels = shapes.fine_labels(case)
         truth = Truth(labels)
         scores = collections.defaultdict(list)
         for name in bins:
-            for draw in range(math.ceil(ACQUISITIONS / max(len(cases), 2))):
+            for draw in range(draws or math.ceil(ACQUISITIONS / max(len(cases), 2))):
                 rng = np.random.default_rng([index, draw])
                 metrics, counts = truth.score(reconstructor, acquisition.PROTOCOLS[name], rng)
                 bins[name] += counts

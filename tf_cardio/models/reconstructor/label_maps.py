@@ -19,6 +19,7 @@ from tf_cardio.io import nifti
 from tf_cardio.measuring import measurements, quality
 from tf_cardio.measuring.result import Provenance
 from tf_cardio.measuring.stack_profile import profile_stack
+from tf_cardio.models.reconstructor.layout import PARALLEL
 
 MOST_PLANES = 200
 MOST_FRAMES = 500
@@ -72,8 +73,16 @@ class LabelMap:
 
     def crosses(self, stack: "LabelMap") -> bool:
         """Whether this could be a long-axis view of the same cine."""
-        a, b = (plane.unit(np.cross(*each.affine[:3, :2].T)) for each in (self, stack))
-        return self.indices.shape[:2] == (len(stack.indices), 1) and abs(a @ b) < 0.7
+        is_one_plane = self.indices.shape[:2] == (len(stack.indices), 1)
+        return is_one_plane and abs(self._normal @ stack._normal) < 0.7
+
+    def is_apart(self, other: "LabelMap") -> bool:
+        """Whether it is at another angle."""
+        return abs(self._normal @ other._normal) < PARALLEL
+
+    @property
+    def _normal(self) -> np.ndarray:
+        return plane.unit(np.cross(*self.affine[:3, :2].T))
 
 
 def read_planes(

@@ -43,7 +43,12 @@ def load_reconstructor(folder: Path, settings: Settings) -> Reconstructor:
 
 
 def signatures(folder: Path, settings: Settings) -> tuple[SurfaceNet, dict]:
-    """The network alone: the fit before it is NumPy."""
+    """The network alone: the fit before it is NumPy. Channels that are not given count as 0."""
     model = load_model(folder)
-    spec = tf.TensorSpec((None, rays.ROWS, rays.COLUMNS, model.channels))
-    return model, {"serving_default": tf.function(lambda evidence: model(evidence), [spec])}
+
+    @tf.function(input_signature=[tf.TensorSpec((None, rays.ROWS, rays.COLUMNS, None))])
+    def serve(evidence: tf.Tensor) -> dict[str, tf.Tensor]:
+        padded = tf.pad(evidence, [(0, 0)] * 3 + [(0, model.channels)])[..., : model.channels]
+        return model(tf.ensure_shape(padded, (None, rays.ROWS, rays.COLUMNS, model.channels)))
+
+    return model, {"serving_default": serve}
