@@ -1,5 +1,6 @@
 """What `reconstruct` is told of its input. The interpolation stands in for the model."""
 
+import dataclasses
 import re
 import shutil
 
@@ -14,7 +15,10 @@ from tf_cardio.cli.main import main
 from tf_cardio.core import files
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti
+from tf_cardio.measuring.view import View
+from tf_cardio.models.reconstructor import stack_check
 from tf_cardio.models.reconstructor.interface import interpolator
+from tf_cardio.models.reconstructor.label_maps import read_planes
 from tf_cardio.pipelines import reconstruct_inputs
 
 CYCLE = (1, 0.8, 0.62, 0.6, 0.75, 0.95)
@@ -129,3 +133,67 @@ def test_a_folder_of_patients_is_a_cohort_with_the_names_that_measure_gives(tmp_
     results = {result.name: result for result in tf_cardio.reconstruct(tmp_path)}
     assert set(results) == {result.name for result in tf_cardio.measure(tmp_path)}
     assert results["p3"].function.lv_ef_percent == pytest.approx(64, abs=4)
+
+
+def measured(cine, **known):
+    result = tf_cardio.measure(nifti.to_image(cine))
+    return dataclasses.replace(result, provenance=dataclasses.replace(result.provenance, **known))
+
+
+def long_axis_view(cine, name="4ch"):
+    """Through the middle of the ventricle, with every frame twice."""
+    affine = cine.affine[:, [0, 2, 1, 3]]
+    affine[:, 3] += 48 * affine[:, 2]
+    return View(name, Volume(cine.array[:, 48:49].swapaxes(1, 2).repeat(2, axis=3), affine))
+
+
+def test_the_views_of_a_result_are_used_unless_they_disagree():
+    cine = ventricles(CYCLE[:3])
+    result, view = measured(cine), long_axis_view(cine)
+
+    def outcome(**views):
+        found = tf_cardio.reconstruct(dataclasses.replace(result, **views))
+        fits = {plane.plane: plane.wall_dice for plane in found.planes}
+        return fits.get("4ch"), "view_disagrees" in [flag.name for flag in found.flags], found
+
+    wall_dice, is_flagged, used = outcome(views={"4ch": view})
+    assert wall_dice > 0.8 and not is_flagged
+    assert used.function.lv_ef_percent == pytest.approx(result.function.lv_ef_percent, abs=3)
+    *left_out, alone = outcome(left_out_views={"4ch": view})
+    assert left_out == [None, False]
+    *refused, same = outcome(views={"4ch": long_axis_view(ventricles((0.5, 0.45, 0.4)))})
+    assert refused == [None, True] and same.measurements == alone.measurements
+
+
+def test_timing_and_body_size_give_the_columns_of_segment():
+    cine = ventricles(0.8 + 0.2 * np.cos(np.linspace(0, 2 * np.pi, 12, endpoint=False)))
+    function = tf_cardio.reconstruct(
+        measured(cine, frame_interval_ms=60.0, heart_rate_bpm=83.0, bsa_m2=2.0)
+    ).function
+    assert function.lv_edv_index_ml_m2 == function.lv_edv_ml / 2
+    assert function.lv_cardiac_output_l_min == pytest.approx(0.083 * function.lv_stroke_volume_ml)
+    # The steepest slope of a cosine, whose period is 0.72 s.
+    steepest = np.pi * function.lv_stroke_volume_ml / 0.72
+    assert function.lv_peak_ejection_rate_ml_s == pytest.approx(steepest, rel=0.12)
+
+
+def test_the_flag_for_a_shift_is_that_of_the_column():
+    # The slice is far out of line at ED alone, and a plane has one shift for all frames.
+    cine = ventricles((1, 0.95, 0.9, 0.95))
+    for frames, is_flagged in ((np.s_[:1], False), (np.s_[1:], True)):
+        cine.array[:, :, 5, frames] = np.roll(cine.array[:, :, 5, frames], 9, axis=1)
+        result = tf_cardio.reconstruct(nifti.to_image(cine))
+        largest_mm = max(plane.shift_mm for plane in result.planes)
+        reasons = [flag.reason for flag in result.flags if flag.name == "large_shift"]
+        assert (largest_mm > 8) == is_flagged == any(f"{largest_mm:.1f} mm" in r for r in reasons)
+        assert bool(reasons) == is_flagged
+
+
+@pytest.mark.parametrize(("share", "is_flagged"), [(0.84, 1), (0.86, 0), (1.14, 0), (1.16, 1)])
+def test_volumes_over_15_percent_from_the_stacks_are_flagged(share, is_flagged):
+    stack = ventricles([1])
+    (planes,) = read_planes([nifti.to_image(stack)]).frames
+    for label in (1, 3):
+        found_ml = {label: share * (stack.array == label).sum() * stack.voxel_ml}
+        flags = list(stack_check.differences(planes, planes[0].normal, 0, found_ml))
+        assert [flag.name for flag in flags] == ["differs_from_stack"] * is_flagged
