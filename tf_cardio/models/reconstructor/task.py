@@ -28,7 +28,6 @@ MOST_PRIOR_EXAMPLES = 1000
 VALIDATION_EXAMPLES_PER_CASE = 8
 MOST_VALIDATED = 240
 # An example costs more to make than to learn from, so each is drawn several times from a window.
-USES = 16
 WINDOW = 4096
 # In the opening the outer surface should lie this far inside the cavity, so that no lid forms.
 OPENING_MARGIN_MM = 1.5
@@ -184,7 +183,7 @@ class SurfaceTask(Task):
         That mirrors it about the plane through the RV, and turns it against the network's strides.
         """
         size, rng = self.settings.batch_size, sampling.example_rng(self.settings.seed, step, 0)
-        made = (step + 1) * size // USES + size
+        made = (step + 1) * size // self.settings.example_uses + size
         indices = rng.integers(max(0, made - WINDOW), made, size).tolist()
         columns = rng.choice([-1, 1], (size, 1)) * np.arange(rays.COLUMNS)
         columns += rng.integers(rays.COLUMNS, size=(size, 1))
