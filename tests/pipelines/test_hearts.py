@@ -192,7 +192,7 @@ def test_the_flag_for_a_shift_is_that_of_the_column():
 @pytest.mark.parametrize(("share", "is_flagged"), [(0.84, 1), (0.86, 0), (1.14, 0), (1.16, 1)])
 def test_volumes_over_15_percent_from_the_stacks_are_flagged(share, is_flagged):
     stack = ventricles([1])
-    (planes,) = read_planes([nifti.to_image(stack)]).frames
+    (planes,) = read_planes([nifti.to_image(stack)], {1: 1, 2: 2, 3: 3}).frames
     for label in (1, 3):
         found_ml = {label: share * (stack.array == label).sum() * stack.voxel_ml}
         flags = list(stack_check.differences(planes, planes[0].normal, 0, found_ml))

@@ -161,9 +161,11 @@ def _reconstruct_case(turn: runner.Turn, meanings: Mapping[int, int]) -> dict[st
     largest_mm = max(plane.shift_mm for plane in result.planes)
     facts = {"planes": len(result.planes), "largest_shift_mm": largest_mm}
     frames = [vars(sizes) | facts for sizes in result.measurements]
-    return table_content(
-        frames, result.function, result.flags, result.provenance, result.is_edited
-    ) | {"labels_checksum": checksum(with_frames(nifti.read_nifti(result.labels)))}
+    content = table_content(frames, None, result.flags, result.provenance, result.is_edited)
+    return content | {
+        "function": result.function and {name: vars(result.function)[name] for name in _FUNCTION},
+        "labels_checksum": checksum(with_frames(nifti.read_nifti(result.labels))),
+    }
 
 
 def _write_meshes(result: Reconstruction, folder: Path) -> list[dict[str, mesh.Mesh]]:

@@ -11,13 +11,20 @@ from tf_cardio.imaging import rays
 from tf_cardio.imaging.labels import LV_CAVITY
 from tf_cardio.imaging.plane import Plane
 from tf_cardio.models.reconstructor import checks, motion
-from tf_cardio.models.reconstructor.fit import Fit, fit_either_way, fit_surfaces, observe
+from tf_cardio.models.reconstructor.fit import (
+    Fit,
+    Observation,
+    fit_either_way,
+    fit_surfaces,
+    observe,
+)
 from tf_cardio.models.reconstructor.label_maps import HeartPlanes
 from tf_cardio.models.reconstructor.posterior import Posterior, sound
 from tf_cardio.models.reconstructor.prior import Prior, smoothness_prior
 from tf_cardio.models.reconstructor.ventricle import Ventricle
 
 SHIFT_FRAMES = 4
+SLIVER_MM2 = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Reconstructor:
         checks.check_placement(heart.frames[frame])
         seen = observe(heart.frames[frame])
         checks.check_extent(seen)
+        heart = dataclasses.replace(heart, may_shift=heart.may_shift & ~_are_slivers(seen))
         fit = fit_either_way(seen, self.prior, heart.may_shift)
         flags = list(checks.review(fit))
         shifts_mm = self._shifts_mm(heart, fit, frame)
@@ -102,6 +110,18 @@ class Reconstructor:
         sizes = np.array([[plane.ventricle.sum() for plane in f.seen.planes] for f in found])
         shifts = np.array([f.shifts_mm @ f.seen.layout.pose[:3, :3].T for f in found])
         return np.einsum("fp,fpi->pi", sizes / sizes.sum(0).clip(1), shifts)
+
+
+def _are_slivers(seen: Observation) -> np.ndarray:
+    """(planes,): a speck of wall at the base would fit anywhere on the rim, so tells no shift."""
+    return np.array(
+        [
+            is_slice
+            and plane.height_mm > 0
+            and plane.ventricle.sum() * plane.pixel_mm**2 < SLIVER_MM2
+            for plane, is_slice in zip(seen.planes, seen.layout.is_slice, strict=True)
+        ]
+    )
 
 
 def _cavity_mm2(planes: Sequence[Plane]) -> float:

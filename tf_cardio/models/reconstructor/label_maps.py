@@ -26,7 +26,7 @@ MOST_FRAMES = 500
 WIDEST_MM = 400
 # A map with slices no further apart than this is a 3D label map, which is cut into planes.
 THIN_SLICE_MM = 3.0
-_NAMES = {LV_CAVITY: "cavity", MYOCARDIUM: "wall"}
+_NAMES = {LV_CAVITY: "cavity", MYOCARDIUM: "wall", RV_CAVITY: "RV"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -198,7 +198,9 @@ def _meanings(maps: Sequence[LabelMap]) -> list[dict[int, int]]:
         else:
             table = label_meaning.identify(fullest, found.name) if fullest.any() else {}
         tables.append({found.values[index]: label for index, label in table.items()})
-        ventricle = np.isin(fullest, [index for index, label in table.items() if label in _NAMES])
+        ventricle = np.isin(
+            fullest, [index for index, label in table.items() if label != RV_CAVITY]
+        )
         pixel_mm2 = np.linalg.norm(found.affine[:3, :2], axis=0).prod()
         sizes.append(ventricle.sum((1, 2)).max() * pixel_mm2)
     rv_values = {v for table in tables for v, label in table.items() if label == RV_CAVITY}
