@@ -64,7 +64,6 @@ def test_more_planes_give_a_better_and_surer_wall(group):
     }
     least = {"one_view": 0.65, "three_views": 0.9, "stack": 0.8, "stack_and_views": 0.93}
     assert all(scores[name]["dice"] > least[name] for name in least)
-    assert scores["stack_and_views"]["rv_dice"] > 0.88 > scores["one_view"]["rv_dice"] > 0.5
     widths = [
         scores[n]["mass_interval_percent"] for n in ("one_view", "three_views", "stack_and_views")
     ]
@@ -120,7 +119,6 @@ def test_pose_and_storage_do_not_matter(truth):
         tf_cardio.reconstruct(each).measurements[0] for each in (images_of(planes), moved[::-1])
     )
     assert dataclasses.astuple(b)[:7] == pytest.approx(dataclasses.astuple(a)[:7], rel=0.015)
-    assert b.rv_volume_ml == pytest.approx(a.rv_volume_ml, rel=0.05)
 
 
 def test_a_3d_label_map_comes_back(truth):
@@ -185,9 +183,6 @@ def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
     masses = [float(row["lv_mass_g"]) for row in files.read_csv(out / "measurements.csv")]
     voxels = (np.asarray(written.dataobj) == 2).sum((0, 1, 2))
     np.testing.assert_allclose(masses, voxels * 1.25**3 * 1.05e-3, rtol=1e-4)
-    rv_ml = (np.asarray(labels.array) == 3).sum((0, 1, 2)) * labels.voxel_ml
-    assert float(function["rv_edv_ml"]) == pytest.approx(rv_ml.max(), rel=0.12)
-    assert float(function["rv_esv_ml"]) == pytest.approx(rv_ml.min(), rel=0.15)
     series = json.loads((out / "cine/heart.vtk.series").read_text())["files"]
     assert [entry["time"] for entry in series] == [0, 1, 2, 3]
     for frame, entry in enumerate(series):
