@@ -19,7 +19,7 @@ from tf_cardio.experiments.flagfiles import load_settings
 
 assert load_settings("--model=cvae", "--flagfile=flags/short/cvae.cfg").frames == ("ED", "ES")
 assert not main(["demo", "--output_dir=demo"])
-for name in ("shipped/segmenter", "shipped/reconstructor"):
+for name in ("shipped/segmenter", "shipped/long_axis", "shipped/reconstructor"):
     assert tf_cardio.load_model(name).count_params() > 100_000
 # An editable install would otherwise stand in for whatever the wheel lacks.
 for name, module in list(sys.modules.items()):

@@ -26,16 +26,12 @@ _MOST_ELONGATION = 1.3
 
 @dataclasses.dataclass(frozen=True)
 class Models:
-    """`lend` gives the segmenter to one case at a time. The other is loaded only for a view.
-
-    Without it, views are passed over.
-    """
+    """`lend` gives the segmenter to one case at a time. The other is loaded only for a view."""
 
     lend: Callable[[], contextlib.AbstractContextManager[Segmenter]]
-    load_long_axis: Callable[[], ViewLabeller] | None
+    load_long_axis: Callable[[], ViewLabeller]
 
     def label_view(self, view: Volume, stack_labels: Volume | None = None) -> Volume:
-        assert self.load_long_axis is not None
         with self.lend():
             return self.load_long_axis()(view, stack_labels)
 
@@ -46,7 +42,7 @@ def label_scan(scan: Scan, provenance: Provenance, models: Models, name: str) ->
     The ring isn't sought first where the slice's angle or name is that of a view.
     """
     as_stack = functools.cache(lambda: _label_stack(scan, provenance, models, name))
-    if scan.stack.array.shape[2] > 1 or not models.load_long_axis:
+    if scan.stack.array.shape[2] > 1:
         return as_stack()
     with contextlib.suppress(CardioError):
         if not scan.seems_view and _is_ring(as_stack()):
@@ -72,7 +68,7 @@ def _label_stack(scan: Scan, provenance: Provenance, models: Models, name: str) 
     views = {}
 
     # Name the views by where they cut that heart, label them, and let them settle its base.
-    if scan.views and models.load_long_axis and (labels == LV_CAVITY).any():
+    if scan.views and (labels == LV_CAVITY).any():
         scans, lines, concerns = study_views.choose(scan.views, stack)
         label = functools.partial(models.label_view, stack_labels=stack)
         views = {kind: study_views.labelled(kind, one, label) for kind, one in scans.items()}

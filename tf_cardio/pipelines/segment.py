@@ -25,7 +25,6 @@ from tf_cardio.models.long_axis.interface import ViewLabeller
 from tf_cardio.pipelines import case_folder, labelling, segment_tables
 from tf_cardio.pipelines.case_folder import CaseFolder
 from tf_cardio.pipelines.cohort import in_memory, runner
-from tf_cardio.training import model_folder
 
 _SHIPPED, _SHIPPED_LONG_AXIS = "shipped/segmenter", "shipped/long_axis"
 
@@ -77,7 +76,8 @@ def segment(
         CardioError: If a scan can't be read or shows no heart.
     """
     models = labelling.Models(
-        lambda: contextlib.nullcontext(load_segmenter(model_dir)), _view_loader(long_axis_dir)
+        lambda: contextlib.nullcontext(load_segmenter(model_dir)),
+        lambda: load_long_axis(long_axis_dir),
     )
     return in_memory.results(
         lambda one: segment_scan(one, models, series)[0], source, discovery.find_scans
@@ -97,9 +97,8 @@ def segment_cohort(
     if dicom_seg and not importlib.util.find_spec("highdicom"):
         raise CardioError("--dicom_seg needs highdicom; run `pip install highdicom`.")
     load = functools.partial(load_segmenter, model_dir)
-    models = {_SHIPPED: model_dir}
-    if load_view_model := _view_loader(long_axis_dir):
-        models[_SHIPPED_LONG_AXIS] = long_axis_dir
+    load_view_model = functools.partial(load_long_axis, long_axis_dir)
+    models = {_SHIPPED: model_dir, _SHIPPED_LONG_AXIS: long_axis_dir}
     both = "".join(fingerprint(folder, shipped) for shipped, folder in models.items())
     job = dataclasses.replace(
         segment_job(
@@ -115,7 +114,7 @@ def segment_job(
     model: str,
     series: Sequence[int] = (),
     dicom_seg: bool = False,
-    load_view_model: Callable[[], ViewLabeller] | None = None,
+    load_view_model: Callable[[], ViewLabeller] = lambda: load_long_axis(None),
 ) -> runner.Job:
     """`model` is the fingerprint of what the two loaders give."""
 
@@ -136,14 +135,6 @@ def segment_job(
         # Not among the settings, so that a rerun without the flag leaves the files.
         required=["dicom_seg"] * dicom_seg,
     )
-
-
-def _view_loader(
-    folder: str | os.PathLike | storage.Url | None,
-) -> Callable[[], ViewLabeller] | None:
-    if folder is None and _SHIPPED_LONG_AXIS not in model_folder.SHIPPED:
-        return None
-    return functools.partial(load_long_axis, folder)
 
 
 def _write_dicom_seg(result: Segmentation, scan: Scan, turn: runner.Turn) -> bool:
