@@ -9,7 +9,8 @@ from tf_cardio.core.errors import CardioError
 from tf_cardio.datasets import four_chamber
 from tf_cardio.datasets.cache import Arrays, Prepared
 from tf_cardio.datasets.cohorts import Cohort
-from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
+from tf_cardio.imaging.metrics import dice
 from tf_cardio.models.long_axis import cuts, examples, scenes, teaching
 from tf_cardio.models.long_axis.box import SCENE_SIZE, SIZE
 from tf_cardio.models.long_axis.network import objective
@@ -34,9 +35,15 @@ class LongAxisTask(Task):
         if not hearts:
             raise CardioError("This model draws its views; add --extra_data=whole_hearts:DIR.")
         super().__init__(network, settings, views)
-        stacks = [c for c in cohort["train"] if not c.is_drawn and c.group != four_chamber.GROUP]
         self.hearts = Prepared(list(hearts.values()), cuts.whole_heart, settings)
-        self.slices = Prepared(stacks, scenes.short_axis_scenes, settings)
+        self.slices, self.validation_slices = (
+            Prepared(
+                [c for c in cohort[split] if not c.is_drawn and c.group != four_chamber.GROUP],
+                scenes.short_axis_scenes,
+                settings,
+            )
+            for split in ("train", "validation")
+        )
         self.taught = (
             teaching.teach(self.training_data, settings.teacher) if settings.teacher else {}
         )
@@ -67,7 +74,10 @@ class LongAxisTask(Task):
         return objective(batch["allowed"], model(batch["image"], training=True))
 
     def validate(self, model: keras.Model) -> Validation:
-        """Against the real views' loose outlines, in the box that those give."""
+        """Against the real views' outlines, in the box that those give, and on any real slices.
+
+        The outlines are loose, so early weights fit them as well as good ones do.
+        """
         views = list(self.validation_data)
         images, outlines = (
             np.stack([view[name][_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] for view in views])
@@ -75,9 +85,24 @@ class LongAxisTask(Task):
         )
         images = scenes.expanded(images)
         found = np.argmax(model.predict_on_batch(images), axis=-1)
-        score = np.mean(list(map(scenes.outline_dice, found, outlines)))
+        scores = {"dice_outline": float(np.mean(list(map(scenes.outline_dice, found, outlines))))}
+        if pairs := list(self.validation_slices):
+            scores["dice_short_axis"] = _short_axis_dice(model, pairs)
         shown = images[:6], outlines[:6] * 1, np.where(found <= RV_CAVITY, found, 0)[:6]
-        return Validation({"dice": float(score)}, side_by_side(*map(list, shown)))
+        mean = sum(scores.values()) / len(scores)
+        return Validation({"dice": mean, **scores}, side_by_side(*map(list, shown)))
+
+
+def _short_axis_dice(model: keras.Model, pairs: list[Arrays]) -> float:
+    """Of both cavities and the wall, in the first slice of each of `scenes.short_axis_scenes`."""
+    images = scenes.expanded(np.stack([pair["image"][0] for pair in pairs]))
+    margin = (SIZE - scenes.SLICE_SIZE) // 2
+    logits = model.predict_on_batch(np.pad(images, ((0, 0), (margin,) * 2, (margin,) * 2)))
+    found = np.argmax(logits, axis=-1)[:, margin:-margin, margin:-margin]
+    truth = np.stack([pair["labels"][0] for pair in pairs])
+    return float(
+        np.mean([dice(found == k, truth == k) for k in (LV_CAVITY, MYOCARDIUM, RV_CAVITY)])
+    )
 
 
 @functools.lru_cache(maxsize=256)
