@@ -20,8 +20,8 @@ from tf_cardio.models.long_axis.valves import valve_ends
 # From images (batch, SIZE, SIZE) to the chances of their labels, (batch, SIZE, SIZE, labels).
 Network = Callable[[np.ndarray], np.ndarray]
 
-# Below this `Found.sureness`, there is no heart.
-LEAST_SURENESS = 0.7
+# Below this `Found.sureness`, there is no heart. Real views score about 0.95.
+LEAST_SURENESS = 0.8
 # Each sweep tries four turns from this angle, at this zoom. A find this sure ends the search.
 _SWEEPS, _SURE = ((45, 1), (0, 1), (22, 0.7), (67, 1.35)), 0.88
 _LV_LENGTHS_MM = (30, 180)
