@@ -46,7 +46,10 @@ def score_ukbb(folder, labeller):
         print(f"ukbb_demo {title}: {naming.name_from_labels(found)}, {seconds:.1f} s")
         for name, label in STRUCTURES.items():
             scores = [dice(a == label, b == label) for a, b in frames]
-            print(f"  {name}: Dice {np.mean(scores):.3f}, least {min(scores):.3f}")
+            area = np.sum(found.array == label) / np.sum(truth.array == label) - 1
+            print(
+                f"  {name}: Dice {np.mean(scores):.3f}, least {min(scores):.3f}, area {area:+.0%}"
+            )
     print(f"  {agreement.disagreement_mm(found, stack):.1f} mm from the stack's labels")
 
 
@@ -60,13 +63,16 @@ def read_contours(folder, frame):
 
 
 def distances_mm(view, frame, contours):
-    """From each point of the contours in the plane of the labels `view`, to their outline."""
+    """From each point of the contours in the plane of the labels `view`, to their outline.
+
+    It is infinite where a frame lacks that label.
+    """
     for plane in contours:
         for kind in plane.keys() & CONTOURS.keys():
             voxels = apply_affine(np.linalg.inv(view.affine), plane[kind])
             if np.abs(voxels[:, 2]).max() * view.spacing_mm[2] < 1:
                 lines = find_contours(np.isin(view.array[:, :, 0, frame], CONTOURS[kind]), 0.5)
-                outline = np.vstack([*lines, [(1e6, 1e6)]]) * view.spacing_mm[:2]
+                outline = np.vstack([*lines, np.zeros((0, 2))]) * view.spacing_mm[:2]
                 yield kind, spatial.KDTree(outline).query(voxels[:, :2] * view.spacing_mm[:2])[0]
 
 
@@ -87,7 +93,10 @@ def score_siemens(folder, long_axis_dir, labeller):
                         found[key] += list(distances)
             apart_mm = agreement.disagreement_mm(view, result.stack)
             print(f"  {name} looks like {naming.name_from_labels(view)}, {apart_mm:.1f} mm off")
-        print(f"  {title}:", ", ".join(f"{k} {np.mean(found[k]):.2f} mm" for k in sorted(found)))
+        for key, distances in sorted(found.items()):
+            is_met = np.isfinite(distances)
+            mean_mm, missed = np.mean(distances, where=is_met), 1 - is_met.mean()
+            print(f"  {title}, {key}: {mean_mm:.2f} mm; no label for {missed:.1%} of the points")
 
 
 def main():

@@ -72,6 +72,8 @@ def test_a_lone_view_is_named_by_its_chambers():
     four, two = view("4ch"), view("2ch")
     assert [naming.name_from_labels(one) for one in (four, two)] == ["4ch", "2ch"]
     assert naming.name_from_labels(four.with_array(four.array * (four.array != 5))) == "3ch"
+    lost_at_ed = four.array * ((four.array != 5) | np.array([False, True]))
+    assert naming.name_from_labels(four.with_array(lost_at_ed)) == "4ch"
     assert naming.name_from_labels(four.with_array(four.array * (four.array < 4))) is None
 
 

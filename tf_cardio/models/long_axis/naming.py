@@ -73,7 +73,9 @@ def name_from_labels(labels: Volume) -> str | None:
     if valve_ends(image, LV_CAVITY, LEFT_ATRIUM) is None:
         return None
     cavity = image == LV_CAVITY
-    rv, atrium = (np.count_nonzero(image == k) / cavity.sum() for k in (RV_CAVITY, RIGHT_ATRIUM))
+    # Over all frames, since the atrium is smallest, and most easily missed, in that one.
+    lv_pixels = np.count_nonzero(labels.array == LV_CAVITY)
+    rv, atrium = (np.sum(labels.array == k) / lv_pixels for k in (RV_CAVITY, RIGHT_ATRIUM))
     bare = cavity & ndimage.binary_dilation(image == BACKGROUND)
     has_outflow = bare.sum() * labels.spacing_mm[:2].mean() > _OUTFLOW_MM
     if rv > 0.05 and atrium > (0.2 if has_outflow else 0.08):
