@@ -45,7 +45,7 @@ def test_a_view_is_labelled_where_the_stack_says_and_agrees_with_it(name):
     (image, truth), stack = view(name), scans.short_axis_cine(HEART, 2)[1]
     found = load_long_axis(None)(image, stack)
     assert_alike(found.array, truth.array)
-    assert agreement.disagreement_mm(found, stack) < 2
+    assert agreement.disagreement_mm(found, stack) < 1.5 * found.spacing_mm[0]
 
 
 def test_a_view_alone_is_found_mirrored_and_may_say_1_mm():
