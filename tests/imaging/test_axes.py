@@ -13,6 +13,15 @@ def test_the_wider_end_is_the_base_however_many_slices_are_empty():
     assert list(base_to_apex(np.zeros(3))) == [0, 1, 2]
 
 
+def test_the_patients_axes_decide_only_where_neither_end_is_wider():
+    to_apex_mm = np.array([-6.0, 6, -5])
+    cut_at_valves = np.array([1.0, 5, 8, 9, 9, 8, 6, 2])
+    assert base_to_apex(cut_at_valves, to_apex_mm)[0] == 0
+    assert base_to_apex(cut_at_valves[::-1], -to_apex_mm)[0] == 7
+    # In dextrocardia the apex points the other way.
+    assert base_to_apex(np.array([9.0, 9, 8, 7, 6, 4, 2, 1]), -to_apex_mm)[0] == 0
+
+
 @pytest.mark.parametrize(
     ("shape", "spacing_mm", "axis"),
     [

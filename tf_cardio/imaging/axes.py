@@ -6,15 +6,24 @@ from tf_cardio.imaging.volume import Volume
 
 # Left and forwards in RAS+, where the apex lies. The small parts break ties between axes.
 TOWARDS_APEX = np.array([-0.73, 0.67, 0.11])
+# A heart that is cut at its valves can have its centre this far on the apex's side of its middle.
+_UNCLEAR_MM = 4.0
 
 
-def base_to_apex(areas: np.ndarray) -> np.ndarray:
-    """Every slice index, starting from the end at which the heart's `areas` (slices,) are wider."""
+def base_to_apex(areas: np.ndarray, step_mm: np.ndarray | None = None) -> np.ndarray:
+    """Every slice index, starting from the end at which the heart's `areas` (slices,) are wider.
+
+    Args:
+        step_mm: (3,) from one slice to the next, in RAS+. Where neither end is clearly wider, the
+            apex then points as it does in most patients.
+    """
     indices = np.arange(len(areas))
-    seen = indices[areas > 0]
-    if len(seen) and np.average(indices, weights=areas) > (seen[0] + seen[-1]) / 2:
-        return indices[::-1]
-    return indices
+    if not len(seen := indices[areas > 0]):
+        return indices
+    taper = (seen[0] + seen[-1]) / 2 - np.average(indices, weights=areas)
+    if step_mm is not None:
+        taper += _UNCLEAR_MM * (step_mm @ TOWARDS_APEX) / (step_mm @ step_mm)
+    return indices if taper >= 0 else indices[::-1]
 
 
 def thick_axis(volume: Volume) -> int | None:

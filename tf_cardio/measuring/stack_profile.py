@@ -20,6 +20,7 @@ class StackProfile:
         enclosure: the fraction of the LV cavity's outline that touches wall; 0 without a cavity.
         centre_mm: (slices, frames, 2) in-plane centre of cavity and wall; NaN without either.
         slice_spacing_mm: measured along the slices' normal.
+        step_mm: (3,) from one slice to the next, in RAS+.
     """
 
     cavity_mm2: np.ndarray
@@ -28,6 +29,7 @@ class StackProfile:
     enclosure: np.ndarray
     centre_mm: np.ndarray
     slice_spacing_mm: float
+    step_mm: np.ndarray
 
     @property
     def is_single_slice(self) -> bool:
@@ -60,7 +62,7 @@ class StackProfile:
     @property
     def base_to_apex(self) -> np.ndarray:
         """Every slice index, starting from the end at which the ventricles are wider."""
-        return axes.base_to_apex((self.lv_mm2 + self.rv_mm2).max(axis=1))
+        return axes.base_to_apex((self.lv_mm2 + self.rv_mm2).max(axis=1), self.step_mm)
 
     def lv_slices(self, frame: int) -> np.ndarray:
         """The indices from the LV's most basal slice to its most apical, gaps included."""
@@ -88,6 +90,7 @@ def profile_stack(labels: Volume) -> StackProfile:
         enclosure=_enclosure(cavity, wall),
         centre_mm=(corner + _centre(cavity | wall)) * labels.spacing_mm[:2],
         slice_spacing_mm=labels.voxel_ml * 1000 / pixel_mm2,
+        step_mm=labels.affine[:3, 2],
     )
 
 

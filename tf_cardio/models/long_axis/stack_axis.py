@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf_cardio.imaging.axes import TOWARDS_APEX
+from tf_cardio.imaging.axes import base_to_apex
 from tf_cardio.imaging.labels import LV_CAVITY, MYOCARDIUM, RV_CAVITY
 from tf_cardio.imaging.plane import unit
 from tf_cardio.imaging.volume import Volume
 
 # The patient's right and front, for labels without an RV.
 _USUAL_RV = np.array([1.0, 1.0, 0.1])
-# An LV that is cut at its valves can have its centre this far on the apex's side of its middle.
-_UNCLEAR_MM = 4.0
 
 
 class StackAxis(NamedTuple):
@@ -32,16 +30,10 @@ def lv_mask(labels: np.ndarray) -> np.ndarray:
 
 
 def lv_slices(heart: Volume) -> np.ndarray:
-    """The indices of the slices of labels (x, y, slices) that show the LV, from base to apex.
-
-    The base is the wider end. Where that is unclear, the apex points as it does in most patients.
-    """
+    """The indices of the slices of labels (x, y, slices) that show the LV, from base to apex."""
     areas = lv_mask(heart.array).sum((0, 1))
-    if not len(seen := np.flatnonzero(areas)):
-        return seen
-    taper = (seen[0] + seen[-1]) / 2 - np.average(seen, weights=areas[seen])
-    usual = unit(heart.affine[:3, 2]) @ TOWARDS_APEX
-    return seen if taper * heart.spacing_mm[2] + _UNCLEAR_MM * usual >= 0 else seen[::-1]
+    order = base_to_apex(areas, heart.affine[:3, 2])
+    return order[areas[order] > 0]
 
 
 def fullest_frame(labels: Volume) -> Volume:
