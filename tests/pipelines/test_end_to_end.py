@@ -81,7 +81,7 @@ def test_dicom_phantom_gets_its_own_volumes_and_ejection_fraction(output, reques
     assert float(row["lv_mass_g"]) == pytest.approx(1.05 * wall_ml, rel=0.15)
 
 
-@pytest.mark.parametrize(("name", "label"), [("cavity", 1), ("myocardium", 2)])
+@pytest.mark.parametrize(("name", "label"), [("cavity", 1), ("myocardium", 2), ("rv_cavity", 3)])
 def test_vtk_reads_closed_meshes_where_the_labels_are(reconstructed, name, label):
     reader = vtkPolyDataReader(file_name=str(reconstructed / f"ann/{name}.vtk"))
     reader.Update()

@@ -165,6 +165,17 @@ def test_the_views_of_a_result_are_used_unless_they_disagree():
     assert refused == [None, True] and same.measurements == alone.measurements
 
 
+@pytest.mark.parametrize(("name", "is_edited"), [("4ch", False), ("3ch", False), ("3ch", True)])
+def test_the_rv_of_a_three_chamber_view_counts_only_once_corrected(name, is_edited):
+    cine = ventricles([1])
+    view = dataclasses.replace(long_axis_view(cine, name), is_edited=is_edited)
+    view.labels.array[:4] = 3
+    result = dataclasses.replace(measured(cine), views={name: view})
+    plane = reconstruct_inputs.read_heart([result], {}).frames[0][-1]
+    assert plane.name == name
+    assert (plane.labels == 3).any() == (name == "4ch" or is_edited)
+
+
 def test_timing_and_body_size_give_the_columns_of_segment():
     cine = ventricles(0.8 + 0.2 * np.cos(np.linspace(0, 2 * np.pi, 12, endpoint=False)))
     function = tf_cardio.reconstruct(

@@ -11,8 +11,8 @@ from tf_cardio.experiments import folders
 from tf_cardio.training import model_folder
 from tf_cardio.training.model_folder import BEST_MODEL, HISTORY, RECORD
 
-# What `train` writes for use, beside the record. The last is there only for a CRF.
-_KEPT = (BEST_MODEL, HISTORY, "crf.json")
+# What `train` writes for use, beside the record. Only some models have the last two.
+_KEPT = (BEST_MODEL, HISTORY, "crf.json", "intervals.json")
 
 
 def pack(model_dir: Place, output_dir: Path) -> None:

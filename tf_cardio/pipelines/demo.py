@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
@@ -91,12 +92,17 @@ def _overview(image: np.ndarray, labels: np.ndarray, result: Reconstruction) -> 
     contours.set_title("segment")
 
     flat.remove()
-    wall, pose = result.meshes()["myocardium"], result.ventricle().pose
-    points = (wall.vertices_mm - pose[:3, 3]) @ pose[:3, :3]
-    colours = plots.thickness_rgb(wall.wall_thickness_mm[wall.faces].mean(1)) / 255
+    meshes, pose = result.meshes(), result.ventricle().pose
+    wall, rv = meshes["myocardium"], meshes["rv_cavity"]
+    corners = np.concatenate([each.vertices_mm[each.faces] for each in (wall, rv)])
+    corners = (corners - pose[:3, 3]) @ pose[:3, :3]
+    wall_rgb = plots.thickness_rgb(wall.wall_thickness_mm[wall.faces].mean(1)) / 255
+    colours = np.vstack([wall_rgb, np.tile(to_rgb(page.COLOURS["rv"]), (len(rv.faces), 1))])
     solid = figure.add_subplot(1, 4, 3, projection="3d", elev=28, azim=-110)
-    faces = Poly3DCollection(points[wall.faces], facecolors=colours, shade=True, antialiased=False)
-    solid.add_collection3d(faces)
+    solid.add_collection3d(
+        Poly3DCollection(corners, facecolors=colours, shade=True, antialiased=False)
+    )
+    points = corners.reshape(-1, 3)
     x, y, z = np.column_stack([points.min(0), points.max(0)])
     solid.set(xlim=x, ylim=y, zlim=z, title="reconstruct")
     solid.set_box_aspect(np.ptp(points, axis=0), zoom=1.15)

@@ -32,25 +32,26 @@ _DEPTH_MM = 1.0
 def write_figures(result: Reconstruction, meshes: Sequence[Meshes], folder: Path) -> None:
     """`meshes` are those of each frame."""
     estimate, function = result.estimate, result.function
-    ventricle, shown = result.ventricle(estimate.frame), meshes[estimate.frame]
+    frame = function.ed_frame if function else estimate.frame
+    ventricle, shown = result.ventricle(frame), meshes[frame]
     around_lv = _framing(ventricle.pose, [shown["myocardium"]])
     picture = plane_picture.draw_confidence(lambda at: ventricle.at(at).confidence, *around_lv)
     picture.save(folder / _CONFIDENCE.file, compress_level=1)
 
     pose, side_mm = _framing(ventricle.pose, list(shown.values()))
-    contours_mm = find_contours(estimate.planes).points_mm.T
+    contours_mm = find_contours(estimate.frames[frame]).points_mm.T
     surfaces = list(_surfaces(estimate.ventricles, meshes))
-    solid = view_3d.content(surfaces, contours_mm, estimate.frame, pose)
+    solid = view_3d.content(surfaces, contours_mm, frame, pose)
     interval_ms = result.provenance.frame_interval_ms
     files.write_text(folder / _VIEW.file, view_3d.view_page(solid, interval_ms))
 
     readings = [_labels_of(each) if each else None for each in estimate.ventricles]
     stack, views = plane_picture.stack_and_views(estimate.frames, readings, pose, side_mm)
     phases = {"ED": function.ed_frame, "ES": function.es_frame} if function else {}
-    cine = viewer.Cine(stack, views, side_mm, _CAPTION, phases, estimate.frame, interval_ms)
-    sizes = {"LV": [frame.lv_volume_ml for frame in result.measurements]}
+    cine = viewer.Cine(stack, views, side_mm, _CAPTION, phases, frame, interval_ms)
+    sizes = {"LV": [each.lv_volume_ml for each in result.measurements]}
     if "rv_cavity" in shown:
-        sizes["RV"] = [frame.rv_volume_ml for frame in result.measurements]
+        sizes["RV"] = [each.rv_volume_ml for each in result.measurements]
     viewer.write(folder, cine, sizes, "ml", [_CONFIDENCE], solid)
 
 

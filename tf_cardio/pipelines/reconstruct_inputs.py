@@ -12,7 +12,7 @@ import numpy as np
 from tf_cardio.core import own_files, storage
 from tf_cardio.core.errors import CardioError
 from tf_cardio.imaging import label_meaning
-from tf_cardio.imaging.labels import RV_CAVITY
+from tf_cardio.imaging.labels import MYOCARDIUM, RV_CAVITY
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti, nifti_parts, nifti_subjects, walk
 from tf_cardio.io.output_names import CONFIDENCE_FILE, LABELS_FILE, RECONSTRUCTION_FILE
@@ -90,7 +90,9 @@ def _views_of(result: Segmentation) -> Iterator[LabelMap]:
     for name, view in {} if result.is_lone_view else result.views.items():
         frames = view.paired_frames(result.stack)
         labels = view.labels.array[..., [frame or 0 for frame in frames]]
-        labels = labels * (labels <= RV_CAVITY) * np.array([each is not None for each in frames])
+        # The model's RV comes and goes in this view, and would shake the mesh.
+        last = MYOCARDIUM if name == "3ch" and not view.is_edited else RV_CAVITY
+        labels = labels * (labels <= last) * np.array([each is not None for each in frames])
         if found := label_maps.label_map(view.labels.with_array(labels), name, is_measured=True):
             yield found
 

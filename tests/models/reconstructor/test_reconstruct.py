@@ -14,13 +14,15 @@ from vtkmodules.vtkIOLegacy import vtkPolyDataReader
 import tf_cardio
 from tf_cardio.cli.main import main
 from tf_cardio.core import files
+from tf_cardio.datasets.case import Case
 from tf_cardio.experiments.folders import load_reconstructor
 from tf_cardio.imaging.metrics import dice
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti
-from tf_cardio.models.reconstructor import acquisition
+from tf_cardio.models.reconstructor import acquisition, calibration, intervals, serving
 from tf_cardio.models.reconstructor.evaluation import Truth
 from tf_cardio.phantom import scans
+from tf_cardio.training.model_folder import load_model
 
 HEART = scans.generate_heart(3, "healthy")
 
@@ -64,10 +66,32 @@ def test_more_planes_give_a_better_and_surer_wall(group):
     }
     least = {"one_view": 0.65, "three_views": 0.9, "stack": 0.8, "stack_and_views": 0.93}
     assert all(scores[name]["dice"] > least[name] for name in least)
+    assert scores["stack_and_views"]["rv_dice"] > 0.88 > scores["one_view"]["rv_dice"] > 0.5
     widths = [
         scores[n]["mass_interval_percent"] for n in ("one_view", "three_views", "stack_and_views")
     ]
     assert widths == sorted(widths, reverse=True)
+
+
+def test_calibration_puts_the_truth_at_the_end_of_each_kinds_interval(truth, monkeypatch):
+    monkeypatch.setattr(calibration, "CUTS", 1)
+    monkeypatch.setattr(calibration, "Truth", lambda _: truth)
+    model, case = load_model("shipped/reconstructor"), Case("a", "3D", "", "", lambda: truth.volume)
+    factors = calibration.calibrate(serving.reconstructor_of(model, {}), [[case], []])
+    calibrated = serving.reconstructor_of(model, factors)
+    for kind in intervals.KINDS:
+        scores, _ = truth.score(calibrated, acquisition.PROTOCOLS[kind], np.random.default_rng(0))
+        for size in intervals.SIZES:
+            # The factors are rounded to two decimals.
+            rounding = 0.01 / max(factors[kind][size], 0.01)
+            assert scores[f"{size}_error_margins"] == pytest.approx(1, abs=rounding)
+
+
+def test_damaged_factors_are_refused(tmp_path):
+    assert intervals.read_factors(tmp_path) == {}
+    (tmp_path / intervals.FILE).write_text('{"stack": 1}')
+    with pytest.raises(tf_cardio.CardioError, match="damaged"):
+        intervals.read_factors(tmp_path)
 
 
 def test_shifts_are_reported_and_the_result_agrees_with_the_planes(truth):
@@ -119,6 +143,7 @@ def test_pose_and_storage_do_not_matter(truth):
         tf_cardio.reconstruct(each).measurements[0] for each in (images_of(planes), moved[::-1])
     )
     assert dataclasses.astuple(b)[:7] == pytest.approx(dataclasses.astuple(a)[:7], rel=0.015)
+    assert b.rv_volume_ml == pytest.approx(a.rv_volume_ml, rel=0.05)
 
 
 def test_a_3d_label_map_comes_back(truth):
@@ -183,6 +208,9 @@ def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
     masses = [float(row["lv_mass_g"]) for row in files.read_csv(out / "measurements.csv")]
     voxels = (np.asarray(written.dataobj) == 2).sum((0, 1, 2))
     np.testing.assert_allclose(masses, voxels * 1.25**3 * 1.05e-3, rtol=1e-4)
+    rv_ml = (np.asarray(labels.array) == 3).sum((0, 1, 2)) * labels.voxel_ml
+    assert float(function["rv_edv_ml"]) == pytest.approx(rv_ml.max(), rel=0.12)
+    assert float(function["rv_esv_ml"]) == pytest.approx(rv_ml.min(), rel=0.15)
     series = json.loads((out / "cine/heart.vtk.series").read_text())["files"]
     assert [entry["time"] for entry in series] == [0, 1, 2, 3]
     for frame, entry in enumerate(series):
@@ -198,6 +226,11 @@ def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
         np.testing.assert_allclose(
             np.bincount(parts, signed_mm3)[1:], counts[1:] * 1.25**3, rtol=0.04
         )
+    shown = json.loads((out / "cine/viewer.js").read_text().partition("=")[2].rstrip(";\n"))[
+        "heart"
+    ]
+    assert [each["name"] for each in shown["surfaces"]] == ["Endocardium", "Epicardium", "RV"]
+    assert shown["frame"] == int(function["ed_frame"])
     assert b"SPACE=RAS" in (out / "cine/myocardium_es.vtk").read_bytes()[:80]
     assert '"viewer": "viewer.js"' in (out / "report.html").read_text()
     main(command)

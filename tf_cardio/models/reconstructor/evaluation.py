@@ -122,6 +122,8 @@ class Truth:
             if low is not None:
                 metrics[f"{name}_covered"] = float(low <= true <= high)
                 metrics[f"{name}_interval_percent"] = 100 * (high - low) / value
+                # At most 1 where the interval covers the truth.
+                metrics[f"{name}_error_margins"] = abs(math.log(true / value, high / value))
         said = confidence.at(points[:, self.is_near])
         index = np.minimum(said * BINS, BINS - 1).astype(int)
         sums = [np.bincount(index, w, BINS) for w in (None, said, self.wall[self.is_near])]

@@ -8,19 +8,23 @@ import tensorflow as tf
 from tf_cardio.core.settings import Settings
 from tf_cardio.imaging import rays
 from tf_cardio.layers.fast.frozen import freeze
+from tf_cardio.models.reconstructor import intervals
 from tf_cardio.models.reconstructor.evidence import all_evidence_of, evidence_of
 from tf_cardio.models.reconstructor.fit import Fit
 from tf_cardio.models.reconstructor.interface import Reconstructor
 from tf_cardio.models.reconstructor.network import SurfaceNet
 from tf_cardio.models.reconstructor.posterior import Posterior, sound
 from tf_cardio.models.reconstructor.ventricle import RightVentricle, Ventricle
-from tf_cardio.training.model_folder import load_model
+from tf_cardio.training.model_folder import load_model, locate
 
 _MIRROR = -np.arange(rays.COLUMNS)
 
 
 def load_reconstructor(folder: Path, settings: Settings) -> Reconstructor:
-    model = load_model(folder)
+    return reconstructor_of(load_model(folder), intervals.read_factors(locate(folder)))
+
+
+def reconstructor_of(model: SurfaceNet, factors: intervals.Factors) -> Reconstructor:
     network = tf.function(freeze(model).call, autograph=False)
 
     def finish(fit: Fit) -> Ventricle:
@@ -33,10 +37,11 @@ def load_reconstructor(folder: Path, settings: Settings) -> Reconstructor:
             return (own + (mirrored[..., _MIRROR] if own.ndim > 1 else mirrored)) / 2
 
         radii, layout = sound(mean("radii")), fit.seen.layout
-        posterior = Posterior(radii, both["loadings"].numpy()[0], mean("sigmas_ml"))
+        *on_lv, on_rv = intervals.factors_for(fit.seen, factors)
+        posterior = Posterior(radii, both["loadings"].numpy()[0], mean("sigmas_ml") * on_lv)
         if not (model.has_rv and layout.sees_rv):
             return Ventricle(layout.pose, posterior)
-        rv = RightVentricle.of(mean("rv"), float(mean("rv_sigma_ml")), radii)
+        rv = RightVentricle.of(mean("rv"), float(mean("rv_sigma_ml") * on_rv), radii)
         return Ventricle(layout.pose, posterior, rv=rv)
 
     return Reconstructor(model.prior, finish, model.has_rv)

@@ -8,16 +8,20 @@ import keras
 import numpy as np
 from keras import ops
 
+from tf_cardio.core import files, own_files
 from tf_cardio.core.errors import CardioError
 from tf_cardio.core.settings import Settings
+from tf_cardio.core.storage import Place
 from tf_cardio.datasets import sampling
 from tf_cardio.datasets.cache import Arrays
 from tf_cardio.datasets.cohorts import Cohort
 from tf_cardio.imaging import rays
 from tf_cardio.layers.replicas import Tensor, share_of_mean
-from tf_cardio.models.reconstructor import acquisition, fit, prior, rv_rays
+from tf_cardio.models.reconstructor import acquisition, fit, intervals, prior, rv_rays
+from tf_cardio.models.reconstructor.calibration import calibrate
 from tf_cardio.models.reconstructor.evidence import RADIUS_UNIT_MM, all_evidence_of
 from tf_cardio.models.reconstructor.posterior import NINETY_PERCENT, sound
+from tf_cardio.models.reconstructor.serving import reconstructor_of
 from tf_cardio.models.reconstructor.training_shapes import ShapePool, prepare_heart
 from tf_cardio.models.reconstructor.varied_heart import VariedHeart
 from tf_cardio.training.model_folder import load_model
@@ -27,6 +31,7 @@ PRIOR_EXAMPLES_PER_CASE = 2
 MOST_PRIOR_EXAMPLES = 1000
 VALIDATION_EXAMPLES_PER_CASE = 8
 MOST_VALIDATED = 240
+LEAST_TO_CALIBRATE = 10
 # An example costs more to make than to learn from, so each is drawn several times from a window.
 WINDOW = 4096
 # In the opening the outer surface should lie this far inside the cavity, so that no lid forms.
@@ -72,9 +77,9 @@ def losses(truth: Tensor, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     errors = found_cavity - cavity, found_outer - target
     surfaces = score(errors[0], cavity_loading, cavity) + score(errors[1], outer_loading, outer)
     thickness = score(errors[1] - errors[0], outer_loading - cavity_loading, outer)
-    intervals = share_of_mean(interval_loss(error_ml, outputs["sigmas_ml"]))
+    coverage = share_of_mean(interval_loss(error_ml, outputs["sigmas_ml"]))
     volumes = share_of_mean(ops.abs(error_ml) / true_ml[:, 1:])
-    loss = surfaces + 0.3 * thickness + 0.1 * volumes + 0.006 * intervals
+    loss = surfaces + 0.3 * thickness + 0.1 * volumes + 0.006 * coverage
     return {"loss": loss, "surface_loss": surfaces, "volume_error": volumes}
 
 
@@ -223,3 +228,16 @@ class SurfaceTask(Task):
         thickness = np.block([list(np.diff(radii[:6], axis=1)[:, 0]) for radii in (truth, found)])
         grey = (12 * thickness).clip(0, 255).astype(np.uint8)
         return Validation(scalars, np.dstack([grey] * 3))
+
+    def finish(self, folder: Place) -> None:
+        """Calibrates the intervals. The few 3D hearts count as much as all the stacks."""
+        data = self.validation_data
+        if len(data) < LEAST_TO_CALIBRATE or own_files.is_users(folder, intervals.FILE):
+            return
+        groups = [
+            [case for i, case in enumerate(data.cases) if data[i]["is_stack"][0] == is_stack]
+            for is_stack in (False, True)
+        ]
+        factors = calibrate(reconstructor_of(load_model(folder), {}), groups)
+        with own_files.writing(folder) as draft:
+            files.write_json(draft.path / intervals.FILE, factors)

@@ -39,7 +39,7 @@ class Cine {
     $("heart").replaceChildren(content.holder);
     $("study").classList.toggle("has-heart", Boolean(content.heart));
     $("study").classList.toggle("has-phases", rows.length > 0);
-    $("rv-key").hidden = Boolean(content.heart);
+    $("rv-key").hidden = Boolean(content.heart) && !content.heart.surfaces.some(({ name }) => name === "RV");
     $("atria-key").hidden = !views.some(({ labels }) => labels.some((label) => (ATRIA >> label) & 1));
     $("caption").textContent = content.caption;
 
