@@ -20,19 +20,21 @@ from tf_cardio.experiments.text_tables import markdown
 from tf_cardio.imaging.volume import Volume
 from tf_cardio.io import nifti
 
+COMMAND = sys.executable, "-m", "tf_cardio"
 
-def measured(name, *arguments):
+
+def cost(*command):
+    """The seconds that a process takes, and its peak memory in GB."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "tf_cardio", *map(str, arguments)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
-        raise SystemExit(f"{name} failed.")
-    seconds = time.perf_counter() - started
-    return {
-        "Command": name,
-        "Time [s]": f"{seconds:.1f}",
-        "Memory [GB]": f"{usage.ru_maxrss / 1e6:.1f}",
-    }
+        raise SystemExit(f"{command[1:4]} failed.")
+    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+
+
+def measured(name, *arguments):
+    seconds, gb = cost(*COMMAND, *arguments)
+    return {"Command": name, "Time [s]": f"{seconds:.1f}", "Memory [GB]": f"{gb:.1f}"}
 
 
 def write_inputs(ukbb, folder):
@@ -55,17 +57,20 @@ def main():
         folder, ukbb = Path(scratch), data / "ukbb_demo/1"
         write_inputs(ukbb, folder)
         acdc = f"--data_dir={data / 'acdc'}", f"--cache_dir={folder / 'cache'}"
-        cases = sorted(folder.glob("case_*"))
+        cases, study = sorted(folder.glob("case_*")), data / "siemens_study/dicom"
         works = {
             "`segment`, 12 slices": ("segment", ukbb / "sa_ED.nii.gz"),
             "`segment`, 120 slices": ("segment", folder / "thin.nii.gz"),
             "`segment`, 12 slices × 5 frames": ("segment", folder / "5.nii.gz"),
             "`segment`, 12 slices × 50 frames": ("segment", folder / "50.nii.gz"),
-            "`segment`, 275 DICOM files": ("segment", data / "siemens_study/dicom"),
+            "`segment`, a DICOM study with its views": ("segment", study),
+            "`reconstruct`, that study": ("reconstruct", folder / "4"),
+            "`measure`, that study": ("measure", folder / "4"),
+            "`segment --dicom_seg`, that study": ("segment", study, "--dicom_seg"),
             "`reconstruct`, 2 stacks": ("reconstruct", *cases[:2]),
             "`reconstruct`, 20 stacks": ("reconstruct", *cases),
             "`reconstruct`, 50 frames": ("reconstruct", ukbb / "seg_sa.nii.gz"),
-            "`eval`, 30 stacks, with preparation": (
+            "`eval` on ACDC, with preparation": (
                 "eval",
                 "--model_dir=shipped/segmenter",
                 *acdc,
