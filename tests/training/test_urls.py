@@ -101,6 +101,8 @@ def test_export_that_was_preempted_is_made_again(url, monkeypatch):
     assert [main(command), main(command)] == [0, 1]
     evidence = np.random.default_rng(0).random((2, 64, 48, 22), np.float32)
     found = tf.saved_model.load(str(saved)).signatures["serving_default"](tf.constant(evidence))
-    expected = tf_cardio.load_model(f"{url}/model.keras")(evidence)
+    # Version 0.1.0 documented 22 channels. The export takes the rest for zeros.
+    padded = np.pad(evidence, [(0, 0)] * 3 + [(0, 26)])
+    expected = tf_cardio.load_model(f"{url}/model.keras")(padded)
     np.testing.assert_allclose(found["radii"], expected["radii"], atol=1e-3)
     assert len({folders.fingerprint(name, "shipped/reconstructor") for name in (url, None)}) == 1
