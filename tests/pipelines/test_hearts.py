@@ -19,7 +19,7 @@ from tf_cardio.measuring.view import View
 from tf_cardio.models.reconstructor import stack_check
 from tf_cardio.models.reconstructor.interface import interpolator
 from tf_cardio.models.reconstructor.label_maps import read_planes
-from tf_cardio.pipelines import reconstruct_inputs
+from tf_cardio.pipelines import reconstruct_inputs, study_views
 
 CYCLE = (1, 0.8, 0.62, 0.6, 0.75, 0.95)
 
@@ -174,6 +174,15 @@ def test_the_rv_of_a_three_chamber_view_counts_only_once_corrected(name, is_edit
     plane = reconstruct_inputs.read_heart([result], {}).frames[0][-1]
     assert plane.name == name
     assert (plane.labels == 3).any() == (name == "4ch" or is_edited)
+
+
+def test_the_rv_of_a_users_own_three_chamber_labels_counts():
+    cine = ventricles([1])
+    views, result = {"3ch": long_axis_view(cine, "3ch")}, measured(cine)
+    views["3ch"].labels.array[:4] = 3
+    provenance = study_views.with_origins(result.provenance, views, (), is_of_scans=False)
+    result = dataclasses.replace(result, views=views, provenance=provenance, confidence=None)
+    assert (reconstruct_inputs.read_heart([result], {}).frames[0][-1].labels == 3).any()
 
 
 def test_timing_and_body_size_give_the_columns_of_segment():

@@ -152,6 +152,12 @@ class Segmentation:
     def all_views(self) -> dict[str, View]:
         return dict(sorted((self.views | self.left_out_views).items()))
 
+    def is_users_view(self, name: str) -> bool:
+        """Whether that view's labels were corrected, or were given to `measure` as labels."""
+        view, origin = self.all_views[name], self.provenance.views.get(name)
+        is_given = origin is not None and origin.checksum == checksum(view.labels)
+        return view.is_edited or (is_given and self.confidence is None)
+
     def with_flags(self, flags: Iterable[Flag]) -> "Segmentation":
         return dataclasses.replace(self, flags=joined([*self.flags, *flags]))
 

@@ -91,7 +91,7 @@ def _views_of(result: Segmentation) -> Iterator[LabelMap]:
         frames = view.paired_frames(result.stack)
         labels = view.labels.array[..., [frame or 0 for frame in frames]]
         # The model's RV comes and goes in this view, and would shake the mesh.
-        last = MYOCARDIUM if name == "3ch" and not view.is_edited else RV_CAVITY
+        last = MYOCARDIUM if name == "3ch" and not result.is_users_view(name) else RV_CAVITY
         labels = labels * (labels <= last) * np.array([each is not None for each in frames])
         if found := label_maps.label_map(view.labels.with_array(labels), name, is_measured=True):
             yield found
