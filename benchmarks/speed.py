@@ -21,6 +21,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from scaling import COMMAND
 
 import tf_cardio
 from tf_cardio.core.runtime import start_tensorflow
@@ -33,7 +34,6 @@ from tf_cardio.phantom import scans
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
-COMMAND = [sys.executable, "-m", "tf_cardio"]
 
 
 def seconds(work):

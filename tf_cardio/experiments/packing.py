@@ -9,10 +9,10 @@ from tf_cardio.core.errors import CardioError
 from tf_cardio.core.storage import Place
 from tf_cardio.experiments import folders
 from tf_cardio.training import model_folder
-from tf_cardio.training.model_folder import BEST_MODEL, HISTORY, RECORD
+from tf_cardio.training.model_folder import BEST_MODEL, HISTORY, INTERVALS, RECORD, TUNED_CRF
 
 # What `train` writes for use, beside the record. Only some models have the last two.
-_KEPT = (BEST_MODEL, HISTORY, "crf.json", "intervals.json")
+_KEPT = (BEST_MODEL, HISTORY, TUNED_CRF, INTERVALS)
 
 
 def pack(model_dir: Place, output_dir: Path) -> None:

@@ -28,6 +28,8 @@ BEST_MODEL = "model.keras"
 LAST_MODEL = "last.keras"
 HISTORY = "history.csv"
 FLAGS = "flags.cfg"
+TUNED_CRF = "crf.json"
+INTERVALS = "intervals.json"
 TRAINED = (BEST_MODEL, LAST_MODEL, HISTORY)
 _DIR = Path(tf_cardio.__file__).parent / "weights"
 # A name is its folder's, except that users know the first two folders by their paths.

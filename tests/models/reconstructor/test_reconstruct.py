@@ -89,7 +89,7 @@ def test_calibration_puts_the_truth_at_the_end_of_each_kinds_interval(truth, mon
 
 def test_damaged_factors_are_refused(tmp_path):
     assert intervals.read_factors(tmp_path) == {}
-    (tmp_path / intervals.FILE).write_text('{"stack": 1}')
+    (tmp_path / "intervals.json").write_text('{"stack": 1}')
     with pytest.raises(tf_cardio.CardioError, match="damaged"):
         intervals.read_factors(tmp_path)
 

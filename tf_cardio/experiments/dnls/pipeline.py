@@ -22,9 +22,8 @@ from tf_cardio.papers.dnls.eq2_characteristic import regions_from
 from tf_cardio.papers.dnls.eq7_features import probability_maps
 from tf_cardio.papers.dnls.level_set import NestedLevelSet
 from tf_cardio.papers.dnls.regions import BACKGROUND, CAVITIES, MYOCARDIUM, as_labels, regions_of
-from tf_cardio.training.model_folder import load_model
+from tf_cardio.training.model_folder import TUNED_CRF, load_model
 
-TUNED_CRF = "crf.json"
 CRF_TUNING_CASES = 20
 CRF_TUNING_SLICES_PER_CASE = 3
 _SLICES_AT_ONCE = 16

@@ -13,9 +13,10 @@ from tf_cardio.datasets import stacks
 from tf_cardio.datasets.cache import Arrays
 from tf_cardio.datasets.cohorts import Cohort
 from tf_cardio.experiments.dnls import rv_wall
-from tf_cardio.experiments.dnls.pipeline import TUNED_CRF, load_pipeline
+from tf_cardio.experiments.dnls.pipeline import load_pipeline
 from tf_cardio.papers.dnls import regions
 from tf_cardio.papers.dnls.eq4_to_6_losses import objective
+from tf_cardio.training.model_folder import TUNED_CRF
 from tf_cardio.training.task import Task, Terms, Validation, validate_stacks
 
 

@@ -8,8 +8,8 @@ from tf_cardio.core.errors import CardioError
 from tf_cardio.core.storage import Place
 from tf_cardio.models.reconstructor.fit import Observation
 from tf_cardio.models.reconstructor.stack_check import LEAST_SLICES
+from tf_cardio.training.model_folder import INTERVALS
 
-FILE = "intervals.json"
 SIZES = ("volume", "mass", "rv_volume")
 # A real single view is further off than any that we cut, so its intervals are never narrowed.
 KINDS = ("three_views", "stack", "stack_and_views")
@@ -20,7 +20,7 @@ Factors = dict[str, dict[str, float]]
 
 def read_factors(folder: Place) -> Factors:
     """Empty for a model that was not calibrated."""
-    path = folder / FILE
+    path = folder / INTERVALS
     if not path.is_file():
         return {}
     try:

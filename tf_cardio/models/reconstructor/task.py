@@ -17,14 +17,14 @@ from tf_cardio.datasets.cache import Arrays
 from tf_cardio.datasets.cohorts import Cohort
 from tf_cardio.imaging import rays
 from tf_cardio.layers.replicas import Tensor, share_of_mean
-from tf_cardio.models.reconstructor import acquisition, fit, intervals, prior, rv_rays
+from tf_cardio.models.reconstructor import acquisition, fit, prior, rv_rays
 from tf_cardio.models.reconstructor.calibration import calibrate
 from tf_cardio.models.reconstructor.evidence import RADIUS_UNIT_MM, all_evidence_of
 from tf_cardio.models.reconstructor.posterior import NINETY_PERCENT, sound
 from tf_cardio.models.reconstructor.serving import reconstructor_of
 from tf_cardio.models.reconstructor.training_shapes import ShapePool, prepare_heart
 from tf_cardio.models.reconstructor.varied_heart import VariedHeart
-from tf_cardio.training.model_folder import load_model
+from tf_cardio.training.model_folder import INTERVALS, load_model
 from tf_cardio.training.task import Task, Terms, Validation
 
 PRIOR_EXAMPLES_PER_CASE = 2
@@ -232,7 +232,7 @@ class SurfaceTask(Task):
     def finish(self, folder: Place) -> None:
         """Calibrates the intervals. The few 3D hearts count as much as all the stacks."""
         data = self.validation_data
-        if len(data) < LEAST_TO_CALIBRATE or own_files.is_users(folder, intervals.FILE):
+        if len(data) < LEAST_TO_CALIBRATE or own_files.is_users(folder, INTERVALS):
             return
         groups = [
             [case for i, case in enumerate(data.cases) if data[i]["is_stack"][0] == is_stack]
@@ -240,4 +240,4 @@ class SurfaceTask(Task):
         ]
         factors = calibrate(reconstructor_of(load_model(folder), {}), groups)
         with own_files.writing(folder) as draft:
-            files.write_json(draft.path / intervals.FILE, factors)
+            files.write_json(draft.path / INTERVALS, factors)
