@@ -1,9 +1,15 @@
+import functools
+import gc
+import zlib
 from pathlib import Path
 
+import filelock
 import pytest
 
 from tf_cardio.core.runtime import start_tensorflow
 
+# Tracing makes millions of objects, which the collector would go over again and again.
+gc.set_threshold(100_000)
 start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
@@ -32,24 +38,16 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """`trained(*flags)` is a model folder, trained once however many tests ask for it."""
+def trained(tmp_path_factory, worker_id):
+    """`trained(*flags)` is a model folder, trained once however many tests or workers ask."""
     from runs import train
 
-    folders = {}
+    own = tmp_path_factory.getbasetemp()
+    root = own if worker_id == "master" else own.parent
 
     def folder(*flags):
-        if flags not in folders:
-            folders[flags] = train(tmp_path_factory.mktemp("model"), *flags)
-        return folders[flags]
+        path = root / f"model_{zlib.crc32(repr(flags).encode())}"
+        with filelock.FileLock(f"{path}.lock"):
+            return train(path, *flags)
 
-    return folder
-
-
-@pytest.fixture(scope="session")
-def cvae_with_a_wall(tmp_path_factory):
-    """Trained just long enough for some voxels to be wall."""
-    from runs import train
-
-    flags = "--model=cvae", "--views=1,3", "--batch_size=2", "--learning_rate=0.01", "--steps=60"
-    return train(tmp_path_factory.mktemp("model"), *flags)
+    return functools.cache(folder)

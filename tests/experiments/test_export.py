@@ -74,11 +74,11 @@ def test_segmenter_goes_from_a_raw_scan_to_labels_on_its_grid(tmp_path):
     np.testing.assert_allclose(answers["locate.region_probabilities"].sum(-1), 1, atol=1e-5)
 
 
-def test_cvae_reconstructs_and_gives_confidence(cvae_with_a_wall, tmp_path):
+def test_cvae_reconstructs_and_gives_confidence(tmp_path):
     from tf_cardio.papers.cvae.views import cut_views
 
-    views = np.float32([cut_views(shell(ratio), (1, 3)) for ratio in (1, 1.1, 1.2)])
-    folder = cvae_with_a_wall
+    views = np.float32([cut_views(shell(ratio)) for ratio in (1, 1.1, 1.2)])
+    folder = Path("shipped/cvae_123")
     answers = served(folder, tmp_path, views=views, samples=np.int32(5), seed=np.int32(1))
     model = model_folder.load_model(folder)
     assert answers["reconstruct.wall"].any()

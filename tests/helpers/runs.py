@@ -12,6 +12,8 @@ DATA = ("--dataset=phantom", "--phantom_subjects=5", "--frames=ED", "--validatio
 CVAE = ("--model=cvae", "--batch_size=3", "--views=1,3", RATE)
 DNLS = ("--model=dnls", "--batch_size=1", "--slices_per_subject=3", "--crop_size=48", RATE)
 _BRIEF = ("--extra_phantoms=1", "--batch_size=3", "--learning_rate_decay=constant", RATE)
+# Tracing Muon takes longer than all the rest, so it has tests of its own.
+_BRIEF += ("--optimizer=adam",)
 RECOMMENDED = ("--model=dnls_recommended", *_BRIEF)
 SURFACES = ("--model=surface_net", *_BRIEF)
 

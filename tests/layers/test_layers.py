@@ -103,6 +103,25 @@ def test_orthogonalise_keeps_the_singular_vectors_and_levels_the_values(shape):
     assert values.min() > 0.65 and values.max() < 1.25
 
 
+def test_muon_on_two_replicas_steps_along_the_sum_of_their_gradients():
+    parts = np.random.default_rng(0).normal(size=(2, 3, 3, 4, 8)).astype(np.float32)
+    alone = keras.Variable(np.zeros_like(parts[0]))
+    Muon(0.1).apply([tf.constant(parts.sum(0))], [alone])
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with strategy.scope():
+        mirrored, optimizer = keras.Variable(np.zeros_like(parts[0])), Muon(0.1)
+        optimizer.build([mirrored])
+
+    def step():
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        optimizer.apply([tf.gather(parts, replica)], [mirrored])
+
+    tf.function(lambda: strategy.run(step), autograph=False)()
+    assert np.abs(alone).max() > 0.01
+    for copy in strategy.experimental_local_results(mirrored.value):
+        np.testing.assert_allclose(copy, alone, atol=1e-5)
+
+
 def test_muon_equals_keras_on_a_flattened_kernel():
     kernel, results = noise(3, 3, 4, 8).numpy(), []
     stock = keras.optimizers.Muon(0.1, weight_decay=None, momentum=0.95, ns_steps=5)

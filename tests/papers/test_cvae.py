@@ -123,10 +123,10 @@ def test_reconstruction_is_at_z_zero_without_the_3d_encoder(model):
 
 
 @pytest.mark.parametrize("is_trained", [False, True])
-def test_confidence_is_the_mean_of_thresholded_samples(model, cvae_with_a_wall, is_trained):
+def test_confidence_is_the_mean_of_thresholded_samples(model, is_trained):
     # Only for a trained model can most cells be proved, and so left out.
-    model = load_model(cvae_with_a_wall) if is_trained else model
-    X = cut_views(shell(), (1, 3) if is_trained else (1, 2, 3))[None].astype(np.float32)
+    model = load_model("shipped/cvae_123") if is_trained else model
+    X = cut_views(shell())[None].astype(np.float32)
     x, z = model.view_encoder(X), tf.random.stateless_normal((6, 125), (3, 0))
     expected = np.mean([model.decoder(tf.concat([one[None], x], 1)) > 0 for one in z], axis=0)
     assert np.mean((expected > 0) & (expected < 1)) > (1e-4 if is_trained else 0.05)

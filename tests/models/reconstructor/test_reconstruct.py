@@ -237,24 +237,15 @@ def test_command_writes_a_cine_fails_alone_and_skips_on_rerun(tmp_path, capsys):
     assert "0 done, 1 up to date" in capsys.readouterr().out
 
 
-def test_the_papers_cvae_takes_a_users_planes(truth, cvae_with_a_wall, tmp_path, monkeypatch):
+def test_the_papers_cvae_takes_a_users_planes(truth, tmp_path, monkeypatch):
     monkeypatch.setattr("tf_cardio.experiments.cvae.serving.N", 4)
     folder = save(images_of(planes_of(truth, "three_views")[0]), tmp_path / "views")
-    assert (
-        main(
-            [
-                "reconstruct",
-                folder,
-                f"--output_dir={tmp_path}/out",
-                f"--model_dir={cvae_with_a_wall}",
-            ]
-        )
-        == 0
-    )
+    flags = f"--output_dir={tmp_path}/out", "--model_dir=shipped/cvae_123"
+    assert main(["reconstruct", folder, *flags]) == 0
     (row,) = files.read_csv(tmp_path / "out/measurements.csv")
     assert row["lv_mass_low_g"] == ""
     written = nifti.read_nifti(tmp_path / "out/views/reconstruction.nii.gz")
-    assert dice(written.at(truth.points) == 2, truth.wall) > 0.2
+    assert dice(written.at(truth.points) == 2, truth.wall) > 0.7
 
 
 def test_own_model_is_scored_and_a_segmenter_is_refused(trained, truth, tmp_path, monkeypatch):
