@@ -57,6 +57,7 @@ def main():
             for work, (seconds, gb) in costs(Path(folder)):
                 cells = {f"{count} [s]": f"{seconds:.1f}", f"{count} [GB]": f"{gb:.1f}"}
                 rows.setdefault(work, {"Work": work}).update(cells)
+                print(work, cells, file=sys.stderr)
     print(markdown(list(rows.values())))
 
 
