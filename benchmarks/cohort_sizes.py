@@ -1,8 +1,9 @@
 """Times the three commands and their Python calls from a cold start, on one case and on many.
 
-    python benchmarks/cohort_sizes.py DATA_DIR [--cases=200]
+    python benchmarks/cohort_sizes.py DATA_DIR [--cases=200] [--only=segment,measure,reconstruct]
 
 DATA_DIR holds `acdc` and `mnms`. A case is one subject's ED and ES, and no two are the same.
+`measure` and `reconstruct` get the experts' labels.
 """
 
 import argparse
@@ -19,6 +20,14 @@ from tf_cardio.experiments.flagfiles import load_settings
 from tf_cardio.experiments.text_tables import markdown
 from tf_cardio.io import nifti
 
+# Three of M&Ms' stacks hold only part of the LV, and `reconstruct` refuses them.
+LOOP = """
+import contextlib, sys, tf_cardio
+for path in sys.argv[2:]:
+    with contextlib.suppress(tf_cardio.CardioError):
+        getattr(tf_cardio, sys.argv[1])(path)
+"""
+
 
 def write_cases(data_dir, count, folder):
     """`scans` and `labels` in `folder`, each with a file for each of `count` subjects."""
@@ -32,29 +41,27 @@ def write_cases(data_dir, count, folder):
             nifti.write_nifti(folder / kind / f"{subject}.nii.gz", both)
 
 
-def costs(folder):
+def costs(folder, names):
     """(work, seconds and GB) for the cases that `write_cases` put in `folder`."""
     scans, labels = (sorted((folder / kind).iterdir()) for kind in ("scans", "labels"))
-    inputs = {"segment": scans, "measure": labels, "reconstruct": [folder / "segment"]}
-    for name, paths in inputs.items():
+    for name in names:
+        paths = scans if name == "segment" else labels
         command = *COMMAND, name, *paths, f"--output_dir={folder / name}"
-        yield f"`tf-cardio {name}`", cost(*command)
-        yield f"`tf-cardio {name}`, with nothing to do", cost(*command)
-        call = f"import sys, tf_cardio\nfor path in sys.argv[1:]: tf_cardio.{name}(path)"
-        each = sorted(p.parent for p in folder.glob("segment/*/segmentation.nii.gz"))
-        arguments = each if name == "reconstruct" else paths
-        yield f"`tf_cardio.{name}`, in a loop", cost(sys.executable, "-c", call, *arguments)
+        yield f"`tf-cardio {name}`", cost(*command, statuses=(0, 1))
+        yield f"`tf-cardio {name}`, with nothing to do", cost(*command, statuses=(0, 1))
+        yield f"`tf_cardio.{name}`, in a loop", cost(sys.executable, "-c", LOOP, name, *paths)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--only", default="segment,measure,reconstruct")
     arguments, rows = parser.parse_args(), {}
     for count in (1, arguments.cases):
         with tempfile.TemporaryDirectory() as folder:
             write_cases(arguments.data_dir, count, Path(folder))
-            for work, (seconds, gb) in costs(Path(folder)):
+            for work, (seconds, gb) in costs(Path(folder), arguments.only.split(",")):
                 cells = {f"{count} [s]": f"{seconds:.1f}", f"{count} [GB]": f"{gb:.1f}"}
                 rows.setdefault(work, {"Work": work}).update(cells)
                 print(work, cells, file=sys.stderr)

@@ -23,11 +23,11 @@ from tf_cardio.io import nifti
 COMMAND = sys.executable, "-m", "tf_cardio"
 
 
-def cost(*command):
+def cost(*command, statuses=(0,)):
     """The seconds that a process takes, and its peak memory in GB."""
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in statuses:
         raise SystemExit(f"{command[1:4]} failed.")
     return time.perf_counter() - started, usage.ru_maxrss / 1e6
 
